@@ -1,0 +1,115 @@
+//! The words that every other module shares. No behaviour beyond parsing and arithmetic.
+
+mod money;
+mod names;
+mod record;
+mod route;
+mod time;
+mod usage;
+mod verdict;
+
+pub use money::{NanoUsd, Price};
+pub(crate) use names::named_enum;
+pub use names::{UnknownName, nearest};
+pub use record::{AuditRecord, AuditResult, CallRecord, DecisionRecord, Id, Outcome, Purpose};
+pub use route::{InvalidRoute, Route};
+pub use time::Timestamp;
+pub use usage::Usage;
+pub use verdict::{Capability, Depth, Distribution, HoldCause, Verdict};
+
+named_enum! {
+    /// One of the three request formats.
+    pub enum Api { Chat = "chat", Responses = "responses", Messages = "messages" }
+}
+
+impl Api {
+    /// What follows a base URL.
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Chat => "/chat/completions",
+            Self::Responses => "/responses",
+            Self::Messages => "/messages",
+        }
+    }
+}
+
+named_enum! {
+    /// An ordered chain of routes. `Fast` sorts below `Smart`.
+    pub enum Tier { Fast = "fast", Smart = "smart" }
+}
+
+named_enum! {
+    /// How eagerly turns go to the smart tier.
+    pub enum Gear { Eco = "eco", Default = "default", Sport = "sport" }
+}
+
+impl Gear {
+    /// How many times worse a wrong fast turn is than a needless smart one.
+    pub fn rework_penalty(self) -> f64 {
+        match self {
+            Self::Eco => 2.0,
+            Self::Default => 3.0,
+            Self::Sport => 5.0,
+        }
+    }
+}
+
+named_enum! {
+    /// Reasoning effort, in rising order. `None` turns reasoning off.
+    pub enum Effort {
+        None = "none",
+        Minimal = "minimal",
+        Low = "low",
+        Medium = "medium",
+        High = "high",
+        Xhigh = "xhigh",
+        Max = "max",
+    }
+}
+
+named_enum! {
+    /// What a request is to its conversation.
+    pub enum StepKind {
+        Turn = "turn",
+        Continuation = "continuation",
+        Worker = "worker",
+        Side = "side",
+        Command = "command",
+    }
+}
+
+named_enum! {
+    /// What the router did with a turn's verdict.
+    pub enum Action {
+        Upgrade = "upgrade",
+        Downgrade = "downgrade",
+        Stay = "stay",
+        Hold = "hold",
+        Manual = "manual",
+    }
+}
+
+named_enum! {
+    /// Why an attempt on a route failed.
+    pub enum ErrorClass {
+        /// A plan or spend cap that resets with time.
+        Quota = "quota",
+        /// Out of money until someone pays.
+        Balance = "balance",
+        ModelUnavailable = "model_unavailable",
+        RateLimit = "rate_limit",
+        Server = "server",
+        Overloaded = "overloaded",
+        /// No connection, or one that broke or ended before the reply did.
+        Connection = "connection",
+        /// No output in time.
+        Timeout = "timeout",
+        /// A 200 with no answer in it.
+        Empty = "empty",
+        /// This request can never fit on that route.
+        ContextOverflow = "context_overflow",
+        BadRequest = "bad_request",
+        Auth = "auth",
+        ContentFilter = "content_filter",
+    }
+}

@@ -1,0 +1,130 @@
+use std::{
+    fmt,
+    iter::Sum,
+    ops::{Add, AddAssign, Sub},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::Usage;
+
+/// Billionths of a dollar, so that sums are exact. Arithmetic saturates.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct NanoUsd(pub i64);
+
+impl NanoUsd {
+    pub const ZERO: Self = Self(0);
+
+    pub fn from_usd(usd: f64) -> Self {
+        Self((usd * 1e9).round() as i64)
+    }
+
+    pub fn usd(self) -> f64 {
+        self.0 as f64 / 1e9
+    }
+}
+
+impl Add for NanoUsd {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+}
+
+impl AddAssign for NanoUsd {
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+impl Sub for NanoUsd {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+}
+
+impl Sum for NanoUsd {
+    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
+        amounts.fold(Self::ZERO, Add::add)
+    }
+}
+
+/// `$12.34`, with more decimals for amounts that cents would hide.
+impl fmt::Display for NanoUsd {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let usd = self.usd().abs();
+        let decimals = match usd {
+            0.0 | 1.0.. => 2,
+            0.001.. => 4,
+            _ => 6,
+        };
+        let sign = if self.0 < 0 { "-" } else { "" };
+        f.pad(&format!("{sign}${usd:.decimals$}"))
+    }
+}
+
+/// US dollars per million tokens.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    /// Uncached prompt tokens.
+    #[schemars(range(min = 0))]
+    pub input: f64,
+    /// Reply tokens, reasoning included.
+    #[schemars(range(min = 0))]
+    pub output: f64,
+    /// Prompt tokens read from the cache. Left out, they cost as much as input; 0 means free.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub cache_read: Option<f64>,
+    /// Prompt tokens written to the cache. Left out, they cost as much as input; 0 means free.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub cache_write: Option<f64>,
+    /// Prompt tokens cached for an hour. Left out, they cost as much as other cache writes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub cache_write_1h: Option<f64>,
+}
+
+impl Price {
+    pub fn cost(&self, usage: &Usage) -> NanoUsd {
+        let write = self.cache_write.unwrap_or(self.input);
+        let long_writes = usage.cache_write_1h.min(usage.cache_write);
+        let micro_usd = usage.input as f64 * self.input
+            + usage.cache_read as f64 * self.cache_read.unwrap_or(self.input)
+            + (usage.cache_write - long_writes) as f64 * write
+            + long_writes as f64 * self.cache_write_1h.unwrap_or(write)
+            + usage.output as f64 * self.output;
+        NanoUsd((micro_usd * 1e3).round() as i64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_free_cache_read_differs_from_one_with_no_price() {
+        let usage = Usage { input: 10, cache_read: 1000, output: 5, ..Usage::default() };
+        let price = |cache_read| Price {
+            input: 2.0,
+            output: 8.0,
+            cache_read,
+            cache_write: None,
+            cache_write_1h: None,
+        };
+        assert_eq!(price(Some(0.0)).cost(&usage), NanoUsd(60_000));
+        assert_eq!(price(None).cost(&usage), NanoUsd(2_060_000));
+    }
+
+    #[test]
+    fn small_and_negative_amounts_stay_visible() {
+        let shown = [0, 12_340_000_000, -52_000_000, 34_000].map(|n| NanoUsd(n).to_string());
+        assert_eq!(shown, ["$0.00", "$12.34", "-$0.0520", "$0.000034"]);
+    }
+}

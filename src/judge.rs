@@ -1,0 +1,1 @@
+//! The small model call that reads a turn and names a tier.

@@ -1,0 +1,1 @@
+//! Smart leads, fast workers build, and caps hold. No I/O, no clock.

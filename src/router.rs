@@ -1,0 +1,1 @@
+//! What a step is and where it goes. No I/O, no clock, and blind to the API in use.

@@ -1,0 +1,1 @@
+//! Everything that outlives a request: conversations, the ledger and keys.

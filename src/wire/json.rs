@@ -1,0 +1,308 @@
+//! A read-only view of JSON that keeps every value's place in the original bytes.
+//!
+//! `serde_json::Value` reorders keys, rounds large integers and refuses the lone surrogates that
+//! cut-off tool output leaves. Here nothing is decoded until it is asked for, and a value can be
+//! copied or replaced as raw bytes.
+
+mod scan;
+mod text;
+
+use std::{borrow::Cow, fmt, ops::Range};
+
+use bytes::Bytes;
+pub use scan::{JsonError, MAX_DEPTH, MAX_VALUES};
+use scan::{Node, scan};
+pub use text::{quote, unescape, write_quoted};
+
+/// JSON bytes with their index.
+pub struct Document {
+    bytes: Bytes,
+    nodes: Vec<Node>,
+}
+
+impl Document {
+    pub fn parse(bytes: Bytes) -> Result<Self, JsonError> {
+        let mut nodes = Vec::with_capacity((bytes.len() / 64).clamp(32, 8192));
+        scan(&bytes, &mut nodes)?;
+        Ok(Self { bytes, nodes })
+    }
+
+    pub fn root(&self) -> Json<'_> {
+        self.at(Position(0))
+    }
+
+    /// The value at a position taken from this document.
+    pub fn at(&self, position: Position) -> Json<'_> {
+        Json { bytes: &self.bytes, nodes: &self.nodes, index: position.0 }
+    }
+
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+}
+
+/// Parses one small text after another, such as stream events, without allocating for each.
+#[derive(Default)]
+pub struct Parser {
+    nodes: Vec<Node>,
+}
+
+impl Parser {
+    pub fn parse<'a>(&'a mut self, bytes: &'a [u8]) -> Result<Json<'a>, JsonError> {
+        self.nodes.clear();
+        scan(bytes, &mut self.nodes)?;
+        Ok(Json { bytes, nodes: &self.nodes, index: 0 })
+    }
+}
+
+/// Where a value sits in its document, free of the borrow.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position(u32);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// What looking up a missing key or index gives, so that lookups chain.
+    Absent,
+    Null,
+    Bool,
+    Number,
+    String,
+    Array,
+    Object,
+}
+
+/// One value. Every accessor is total: the wrong kind gives `None`, nothing, or an absent value.
+#[derive(Clone, Copy)]
+pub struct Json<'a> {
+    bytes: &'a [u8],
+    nodes: &'a [Node],
+    index: u32,
+}
+
+impl<'a> Json<'a> {
+    pub const ABSENT: Json<'static> = Json { bytes: &[], nodes: &[], index: u32::MAX };
+
+    #[inline]
+    fn node(self) -> Option<&'a Node> {
+        self.nodes.get(self.index as usize)
+    }
+
+    pub fn position(self) -> Position {
+        Position(self.index)
+    }
+
+    /// The value's byte range in its document; empty if absent.
+    #[inline]
+    pub fn span(self) -> Range<usize> {
+        self.node().map_or(0..0, |node| node.start as usize..node.end as usize)
+    }
+
+    /// The value exactly as it was written.
+    #[inline]
+    pub fn raw(self) -> &'a [u8] {
+        &self.bytes[self.span()]
+    }
+
+    #[inline]
+    pub fn kind(self) -> Kind {
+        match self.raw().first() {
+            None => Kind::Absent,
+            Some(b'n') => Kind::Null,
+            Some(b't' | b'f') => Kind::Bool,
+            Some(b'"') => Kind::String,
+            Some(b'[') => Kind::Array,
+            Some(b'{') => Kind::Object,
+            Some(_) => Kind::Number,
+        }
+    }
+
+    /// Present, even if null.
+    pub fn exists(self) -> bool {
+        self.node().is_some()
+    }
+
+    /// Present and not null.
+    pub fn is_set(self) -> bool {
+        !matches!(self.kind(), Kind::Absent | Kind::Null)
+    }
+
+    /// This value if it is set, else `other`.
+    pub fn or(self, other: Self) -> Self {
+        if self.is_set() { self } else { other }
+    }
+
+    /// A string's contents between the quotes, escapes intact.
+    #[inline]
+    pub fn escaped(self) -> Option<&'a [u8]> {
+        match self.raw() {
+            [b'"', inner @ .., _] => Some(inner),
+            _ => None,
+        }
+    }
+
+    /// A string, decoded. Lone surrogates and invalid UTF-8 become U+FFFD.
+    pub fn as_str(self) -> Option<Cow<'a, str>> {
+        self.escaped().map(unescape)
+    }
+
+    /// Whether this is the string `text`, however it was escaped.
+    #[inline]
+    pub fn is(self, text: &str) -> bool {
+        match self.escaped() {
+            Some(escaped) if escaped.len() > text.len() => {
+                // No escape takes more than six bytes to write one.
+                escaped.len() <= text.len() * 6
+                    && escaped.contains(&b'\\')
+                    && unescape(escaped) == text
+            }
+            Some(escaped) => escaped == text.as_bytes(),
+            None => false,
+        }
+    }
+
+    pub fn as_bool(self) -> Option<bool> {
+        (self.kind() == Kind::Bool).then(|| self.raw() == b"true")
+    }
+
+    pub fn as_f64(self) -> Option<f64> {
+        self.number()?.parse().ok()
+    }
+
+    /// A whole number that is not negative, also when written as `12.0`.
+    pub fn as_u64(self) -> Option<u64> {
+        let whole = |n: &f64| *n >= 0.0 && n.fract() == 0.0;
+        let exact = self.number()?.parse().ok();
+        exact.or_else(|| self.as_f64().filter(whole).map(|n| n as u64))
+    }
+
+    fn number(self) -> Option<&'a str> {
+        (self.kind() == Kind::Number).then(|| str::from_utf8(self.raw()).ok())?
+    }
+
+    /// An object's member. Of two with one name, the last, as most parsers read it.
+    #[inline]
+    pub fn get(self, key: &str) -> Self {
+        self.members().fold(
+            Json::ABSENT,
+            |found, (name, value)| {
+                if name.is(key) { value } else { found }
+            },
+        )
+    }
+
+    /// An array's first item.
+    pub fn first(self) -> Self {
+        self.items().next().unwrap_or(Json::ABSENT)
+    }
+
+    #[inline]
+    pub fn items(self) -> Items<'a> {
+        self.children_if(Kind::Array)
+    }
+
+    /// An object's keys and values, in order.
+    #[inline]
+    pub fn members(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> + Clone {
+        let mut children = self.children_if(Kind::Object);
+        std::iter::from_fn(move || Some((children.next()?, children.next()?)))
+    }
+
+    #[inline]
+    fn children_if(self, kind: Kind) -> Items<'a> {
+        let end = self.node().filter(|_| self.kind() == kind).map_or(0, |node| node.next);
+        Items { next: Self { index: self.index.saturating_add(1), ..self }, end }
+    }
+}
+
+impl fmt::Debug for Json<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&String::from_utf8_lossy(self.raw()))
+    }
+}
+
+#[derive(Clone)]
+pub struct Items<'a> {
+    next: Json<'a>,
+    end: u32,
+}
+
+impl<'a> Iterator for Items<'a> {
+    type Item = Json<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Json<'a>> {
+        let item = self.next;
+        if item.index >= self.end {
+            return None;
+        }
+        self.next.index = item.node()?.next;
+        Some(item)
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use proptest::prelude::*;
+    use serde_json::Value;
+
+    use super::*;
+
+    pub(crate) fn any_json() -> impl Strategy<Value = Value> {
+        let text = || "[a-c\"\\\\/\n\u{1}é😀]{0,40}";
+        let leaf = prop_oneof![
+            Just(Value::Null),
+            any::<bool>().prop_map(Value::from),
+            any::<i32>().prop_map(Value::from),
+            text().prop_map(Value::from),
+        ];
+        leaf.prop_recursive(4, 40, 5, move |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..5).prop_map(Value::from),
+                prop::collection::vec((text(), inner), 0..5).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    fn rebuild(json: Json<'_>) -> Value {
+        match json.kind() {
+            Kind::Absent | Kind::Null => Value::Null,
+            Kind::Bool => json.as_bool().into(),
+            Kind::Number => (json.as_f64().unwrap() as i64).into(),
+            Kind::String => json.as_str().into(),
+            Kind::Array => json.items().map(rebuild).collect(),
+            Kind::Object => {
+                json.members().map(|(k, v)| (k.as_str().unwrap(), rebuild(v))).collect()
+            }
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn reads_what_serde_wrote(value in any_json(), pretty: bool) {
+            let text = if pretty { format!("{value:#}") } else { value.to_string() };
+            prop_assert_eq!(rebuild(Parser::default().parse(text.as_bytes()).unwrap()), value);
+        }
+
+        #[test]
+        fn agrees_with_serde_on_what_is_json(text in "[\\[\\]{}\",: 01.e-]{0,9}") {
+            let theirs = serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
+            prop_assert_eq!(Parser::default().parse(text.as_bytes()).is_ok(), theirs);
+        }
+    }
+
+    #[test]
+    fn escaped_keys_match_and_lone_surrogates_read() {
+        let text = br#"{"mod\u0065l":"a\ud83d b \ud83d\ude00","n":123456789012345678901234567890}"#;
+        let mut parser = Parser::default();
+        let json = parser.parse(text).unwrap();
+        assert_eq!(json.get("model").as_str().unwrap(), "a\u{fffd} b 😀");
+        assert_eq!(json.get("n").raw(), b"123456789012345678901234567890");
+        assert_eq!(json.get("x").get("y").first().kind(), Kind::Absent);
+    }
+
+    #[test]
+    fn deep_nesting_is_refused() {
+        let text = "[".repeat(MAX_DEPTH + 1);
+        assert_eq!(Parser::default().parse(text.as_bytes()).err(), Some(JsonError::TooDeep));
+    }
+}
