@@ -1,1 +1,4 @@
 //! What a step is and where it goes. No I/O, no clock, and blind to the API in use.
+
+pub mod conversation;
+pub mod decision;

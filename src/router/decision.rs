@@ -1,0 +1,197 @@
+//! From a verdict to a tier: upgrade at once, downgrade slowly, and hold when in doubt.
+
+use std::{collections::VecDeque, fmt, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{Action, Gear, HoldCause, NanoUsd, Price, Tier, Timestamp, Usage, Verdict};
+
+/// Confidences are written in decimal, where `1 - 0.8` does reach one fifth.
+const DECIMAL_SLACK: f64 = 1e-9;
+
+/// The routing settings in force for one turn.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Policy {
+    pub gear: Option<Gear>,
+    /// The probability of smart at or above which a turn is decided smart.
+    pub threshold: f64,
+    pub min_confidence: f64,
+    /// Fast decisions in a row that a downgrade needs. At most `window_size`.
+    pub downgrade_memory: usize,
+    pub window_size: usize,
+    /// How long the cache stays warm, if a warm cache holds a downgrade back.
+    pub cache_gate: Option<Duration>,
+    pub break_even: bool,
+}
+
+impl Policy {
+    /// The tier that a verdict calls for, or why it calls for none.
+    pub fn weigh(&self, verdict: &Verdict) -> Result<Tier, HoldCause> {
+        let confidence = verdict.confidence.unwrap_or(1.0);
+        if confidence + DECIMAL_SLACK < self.min_confidence {
+            return Err(HoldCause::LowConfidence);
+        }
+        let smart = if verdict.tier == Tier::Smart { confidence } else { 1.0 - confidence };
+        Ok(if smart + DECIMAL_SLACK >= self.threshold { Tier::Smart } else { Tier::Fast })
+    }
+}
+
+/// A conversation's routing state between turns.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Memory {
+    pub tier: Tier,
+    /// Recent decisions, oldest first. None is a hold.
+    pub window: VecDeque<Option<Tier>>,
+    /// When a reply last finished.
+    last_reply: Option<Timestamp>,
+    /// What fast-decided turns have cost on smart beyond their price on fast.
+    overpaid: NanoUsd,
+    /// What a cold cache on fast would add to the next step. None without prices.
+    cold_start: Option<NanoUsd>,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self {
+            tier: Tier::Fast,
+            window: VecDeque::new(),
+            last_reply: None,
+            overpaid: NanoUsd::ZERO,
+            cold_start: None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Decision {
+    pub tier: Tier,
+    pub action: Action,
+    pub why: Why,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Why {
+    Held(HoldCause),
+    /// The verdict and the threshold agree with the tier.
+    Judged(Tier),
+    /// A fast verdict that was not sure enough.
+    FastInDoubt,
+    /// A smart verdict that was not sure enough.
+    SmartInDoubt,
+    StreakTooShort {
+        streak: usize,
+        needed: usize,
+    },
+    CacheWarm,
+    StreakReached(usize),
+    BrokeEven,
+}
+
+impl Decision {
+    pub fn hold(&self) -> Option<HoldCause> {
+        if let Why::Held(cause) = self.why { Some(cause) } else { None }
+    }
+
+    /// Whether the turn was decided fast and is on smart only because leaving is gated.
+    pub fn overpays(&self) -> bool {
+        matches!(self.why, Why::StreakTooShort { .. } | Why::CacheWarm)
+    }
+}
+
+impl fmt::Display for Why {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Held(HoldCause::LowConfidence) => f.write_str("the Judge was too unsure"),
+            Self::Held(cause) => write!(f, "no verdict ({})", cause.as_str().replace('_', " ")),
+            Self::Judged(tier) => write!(f, "judged {tier}"),
+            Self::FastInDoubt => f.write_str("judged fast, but too unsure to risk it"),
+            Self::SmartInDoubt => f.write_str("judged smart, but below the threshold"),
+            Self::StreakTooShort { streak, needed } => {
+                write!(f, "fast turn {streak} of the {needed} in a row that a downgrade needs")
+            }
+            Self::CacheWarm => f.write_str("judged fast, but the cache on smart is still warm"),
+            Self::StreakReached(1) => f.write_str("judged fast"),
+            Self::StreakReached(streak) => write!(f, "{streak} fast turns in a row"),
+            Self::BrokeEven => f.write_str("staying on smart has cost more than a cold start"),
+        }
+    }
+}
+
+impl Memory {
+    pub fn decide(
+        &mut self,
+        verdict: Result<&Verdict, HoldCause>,
+        policy: &Policy,
+        now: Timestamp,
+    ) -> Decision {
+        let weighed = verdict.and_then(|verdict| Ok((policy.weigh(verdict)?, verdict.tier)));
+        self.window.push_back(weighed.ok().map(|(wanted, _)| wanted));
+        self.window.drain(..self.window.len().saturating_sub(policy.window_size.max(1)));
+
+        let (action, why) = match weighed {
+            Err(cause) => (Action::Hold, Why::Held(cause)),
+            Ok((Tier::Fast, _)) if self.tier == Tier::Smart => {
+                self.downgrade(self.fast_streak(), policy, now)
+            }
+            Ok((wanted, said)) => {
+                self.overpaid = NanoUsd::ZERO;
+                let why = match (wanted, said) {
+                    (Tier::Smart, Tier::Fast) => Why::FastInDoubt,
+                    (Tier::Fast, Tier::Smart) => Why::SmartInDoubt,
+                    _ => Why::Judged(wanted),
+                };
+                (if wanted == self.tier { Action::Stay } else { Action::Upgrade }, why)
+            }
+        };
+        match action {
+            Action::Upgrade => {
+                self.tier = Tier::Smart;
+                self.window.clear();
+            }
+            Action::Downgrade => self.tier = Tier::Fast,
+            _ => {}
+        }
+        Decision { tier: self.tier, action, why }
+    }
+
+    /// Whether some verdict would move the next turn to the other tier.
+    pub fn could_move(&self, policy: &Policy, now: Timestamp) -> bool {
+        self.tier == Tier::Fast
+            || self.downgrade(self.fast_streak() + 1, policy, now).0 == Action::Downgrade
+    }
+
+    fn fast_streak(&self) -> usize {
+        self.window.iter().rev().take_while(|entry| **entry == Some(Tier::Fast)).count()
+    }
+
+    fn downgrade(&self, streak: usize, policy: &Policy, now: Timestamp) -> (Action, Why) {
+        let needed = policy.downgrade_memory;
+        let warm = (policy.cache_gate.zip(self.last_reply))
+            .is_some_and(|(lifetime, last)| now.since(last) <= lifetime);
+        if streak < needed {
+            (Action::Stay, Why::StreakTooShort { streak, needed })
+        } else if !warm {
+            (Action::Downgrade, Why::StreakReached(streak))
+        } else if policy.break_even && self.cold_start.is_some_and(|cost| self.overpaid > cost) {
+            (Action::Downgrade, Why::BrokeEven)
+        } else {
+            (Action::Stay, Why::CacheWarm)
+        }
+    }
+
+    pub fn note_reply(&mut self, now: Timestamp) {
+        self.last_reply = Some(now);
+    }
+
+    /// Counts a step of a turn that [overpays](Decision::overpays) towards the break-even point.
+    pub fn note_overpaid_step(&mut self, usage: &Usage, smart: &Price, fast: &Price) {
+        self.overpaid += smart.cost(usage) - fast.cost(usage);
+        let history = usage.prompt().saturating_add(usage.output);
+        let cold = fast.cost(&Usage { cache_write: history, ..Usage::default() });
+        let warm = fast.cost(&Usage { cache_read: history, ..Usage::default() });
+        self.cold_start = Some(cold - warm);
+    }
+}
+
+#[cfg(test)]
+mod tests;
