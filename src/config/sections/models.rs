@@ -1,0 +1,177 @@
+//! Who is called: providers, models, tiers and the Judge.
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::{
+    config::units::{OneOrMany, duration},
+    domain::{Api, Price, Route, Tier, named_enum},
+};
+
+named_enum! {
+    /// The header that carries a provider's key.
+    pub enum AuthStyle { Bearer = "bearer", XApiKey = "x-api-key", ApiKey = "api-key" }
+}
+
+/// One provider. Whatever is left out comes from its preset.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProviderConfig {
+    /// The well-known provider to start from, when this table has a name of its own.
+    #[schemars(extend("format" = "provider"))]
+    pub preset: Option<String>,
+    /// What comes before `/chat/completions`, `/responses` or `/messages`.
+    #[schemars(with = "Option<String>", extend("format" = "uri"))]
+    pub base_url: Option<Url>,
+    /// Base URLs for APIs that the provider serves somewhere else.
+    pub base_urls: BaseUrls,
+    /// The APIs it speaks. Requests in any other are translated. Unset, the preset's, else `chat`.
+    #[schemars(with = "OneOrMany<Api>")]
+    pub api: Vec<Api>,
+    /// The name of the environment variable that holds its key; a list for several keys.
+    #[schemars(with = "OneOrMany<String>", extend("format" = "variable"))]
+    pub api_key_env: Vec<String>,
+    /// A file that holds its key; a list for several keys.
+    #[schemars(with = "OneOrMany<PathBuf>", extend("format" = "path"))]
+    pub api_key_file: Vec<PathBuf>,
+    /// Send this provider the key that the client sent, in place of one of the router's.
+    pub forward_client_key: bool,
+    /// The header that carries the key. Unset, `x-api-key` for Messages and a bearer otherwise.
+    pub auth: Option<AuthStyle>,
+    /// Extra headers for every call to it.
+    #[schemars(extend("x-secret" = true))]
+    pub headers: BTreeMap<String, String>,
+    /// Model names that go to this provider when a client asks for them and routing is off.
+    pub models: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct BaseUrls {
+    /// The base URL for Chat Completions, if it is not `base_url`.
+    #[schemars(with = "Option<String>", extend("format" = "uri"))]
+    pub chat: Option<Url>,
+    /// The base URL for Responses, if it is not `base_url`.
+    #[schemars(with = "Option<String>", extend("format" = "uri"))]
+    pub responses: Option<Url>,
+    /// The base URL for Messages, if it is not `base_url`.
+    #[schemars(with = "Option<String>", extend("format" = "uri"))]
+    pub messages: Option<Url>,
+}
+
+impl BaseUrls {
+    pub fn get(&self, api: Api) -> Option<&Url> {
+        match api {
+            Api::Chat => self.chat.as_ref(),
+            Api::Responses => self.responses.as_ref(),
+            Api::Messages => self.messages.as_ref(),
+        }
+    }
+}
+
+/// One model. Whatever is left out comes from the catalogue, or is unknown.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ModelConfig {
+    /// The most tokens it can take. Longer conversations skip it.
+    #[schemars(range(min = 1))]
+    pub context_window: Option<u64>,
+    /// The most tokens it can write. A client's higher limit is lowered to this.
+    #[schemars(range(min = 1))]
+    pub max_output: Option<u64>,
+    /// Whether it reads images. If false, requests with images skip it.
+    pub vision: Option<bool>,
+    /// Whether it calls tools. If false, requests with tools skip it.
+    pub tools: Option<bool>,
+    /// US dollars per million tokens.
+    pub price: Option<Price>,
+    /// The id of its model family, when its name does not show it.
+    pub family: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tiers {
+    /// Cheap models, for routine turns.
+    pub fast: Chain,
+    /// Strong models, for hard turns.
+    pub smart: Chain,
+}
+
+impl Tiers {
+    pub fn routes(&self, tier: Tier) -> &[Route] {
+        match tier {
+            Tier::Fast => &self.fast.routes,
+            Tier::Smart => &self.smart.routes,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Chain {
+    /// `provider/model` names in order: the first serves, and the rest take over when it fails.
+    #[schemars(length(max = 64))]
+    pub routes: Vec<Route>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Judge {
+    /// The models that judge turns, in order. Empty, the fast tier does.
+    #[schemars(length(max = 64))]
+    pub routes: Vec<Route>,
+    /// How long a turn waits for a verdict before it goes on where it is.
+    #[serde(with = "duration")]
+    #[schemars(schema_with = "duration::schema", extend("x-min" = "10ms", "x-max" = "5m"))]
+    pub timeout: Duration,
+    /// Start the likely route while the Judge thinks: quicker, but a wrong guess is paid for.
+    pub speculate: bool,
+    /// A text file that replaces the Judge's instructions.
+    #[schemars(extend("format" = "path"))]
+    pub prompt_file: Option<PathBuf>,
+    /// A System One decision service to judge with, in place of a chat model.
+    pub service: Option<ServiceConfig>,
+}
+
+impl Default for Judge {
+    fn default() -> Self {
+        Self {
+            routes: Vec::new(),
+            timeout: Duration::from_secs(5),
+            speculate: true,
+            prompt_file: None,
+            service: None,
+        }
+    }
+}
+
+named_enum! {
+    pub enum ServicePreset {
+        OpenRouter = "openrouter",
+        TypeSafe = "typesafe",
+        Concentrate = "concentrate",
+        Custom = "custom",
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServiceConfig {
+    /// Who runs the decision service. `custom` needs `url` and `model`.
+    pub preset: Option<ServicePreset>,
+    /// Its full endpoint: HTTPS or loopback, with no credentials, query or fragment.
+    #[schemars(with = "Option<String>", extend("format" = "uri"))]
+    pub url: Option<Url>,
+    /// The model to ask for. Unset, the preset's.
+    pub model: Option<String>,
+    /// The name of the environment variable that holds its key. Unset, the preset's.
+    #[schemars(extend("format" = "variable"))]
+    pub api_key_env: Option<String>,
+    /// A file that holds its key.
+    #[schemars(extend("format" = "path"))]
+    pub api_key_file: Option<PathBuf>,
+}

@@ -1,0 +1,84 @@
+//! Values that are written one way and held another: `"5m"`, `"64MiB"`, a string or a list.
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+pub mod duration {
+    use std::time::Duration;
+
+    use super::*;
+
+    pub fn parse(text: &str) -> Result<Duration, String> {
+        humantime::parse_duration(text.trim()).map_err(|_| {
+            "expected a time with its unit, such as \"500ms\", \"30s\" or \"6h\"".into()
+        })
+    }
+
+    /// In the largest unit that divides it: humantime would show 90 days as months and seconds.
+    pub fn show(span: Duration) -> String {
+        let millis = span.as_millis();
+        let (size, unit) = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s")]
+            .into_iter()
+            .find(|(size, _)| millis.is_multiple_of(*size))
+            .unwrap_or((1, "ms"));
+        format!("{}{unit}", millis / size)
+    }
+
+    pub fn serialize<S: Serializer>(span: &Duration, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(&show(*span))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+        parse(&String::deserialize(input)?).map_err(D::Error::custom)
+    }
+
+    pub fn schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": "string", "format": "time-span" })
+    }
+}
+
+pub mod size {
+    use super::*;
+
+    pub fn parse(text: &str) -> Result<u64, String> {
+        let size: Result<bytesize::ByteSize, _> = text.trim().parse();
+        size.map(|size| size.0).map_err(|_| "expected a size, such as \"64MiB\"".into())
+    }
+
+    /// Exact, where bytesize would round.
+    pub fn serialize<S: Serializer>(bytes: &u64, out: S) -> Result<S::Ok, S::Error> {
+        let (size, unit) = [(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")]
+            .into_iter()
+            .find(|(size, _)| bytes.is_multiple_of(*size))
+            .unwrap_or((1, "B"));
+        out.serialize_str(&format!("{}{unit}", bytes / size))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
+        parse(&String::deserialize(input)?).map_err(D::Error::custom)
+    }
+
+    pub fn schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": "string", "format": "byte-size" })
+    }
+}
+
+/// The schema of a list that may be written as its only item.
+pub struct OneOrMany<T>(std::marker::PhantomData<T>);
+
+impl<T: JsonSchema> JsonSchema for OneOrMany<T> {
+    fn schema_name() -> Cow<'static, str> {
+        format!("OneOrMany{}", T::schema_name()).into()
+    }
+
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let item = generator.subschema_for::<T>();
+        json_schema!({ "anyOf": [{ "type": "array", "items": item }, item] })
+    }
+}
