@@ -1,5 +1,6 @@
 //! The three APIs as bytes. Plain functions: no I/O, no clock.
 
+pub mod adapt;
 pub mod json;
 pub mod request;
 pub mod splice;

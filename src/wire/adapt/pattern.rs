@@ -1,0 +1,45 @@
+//! Recognises a model by the start of its name, however a provider or gateway spells it.
+
+/// A model's name, or the start of one: lower case, with `.` read as `-`.
+pub(super) struct Name(String);
+
+impl Name {
+    /// What follows the last `/` of a model id.
+    pub fn of_model(id: &str) -> Self {
+        Self::of_prefix(id.rsplit('/').next().unwrap_or(id))
+    }
+
+    pub fn of_prefix(prefix: &str) -> Self {
+        Self(prefix.to_lowercase().replace('.', "-"))
+    }
+
+    /// A prefix never ends inside a number, so `gpt-5.2` does not claim `gpt-5-2025-08-07`.
+    pub fn starts_with(&self, prefix: &str) -> bool {
+        let digit = |c: char| c.is_ascii_digit();
+        let rest = self.0.strip_prefix(&Self::of_prefix(prefix).0);
+        rest.is_some_and(|rest| !(prefix.ends_with(digit) && rest.starts_with(digit)))
+    }
+
+    /// The length of the longest of `prefixes` that this name starts with.
+    pub fn longest_match(&self, prefixes: &[String]) -> Option<usize> {
+        prefixes.iter().filter(|prefix| self.starts_with(prefix)).map(String::len).max()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prefix_matches_any_spelling_but_never_part_of_a_number() {
+        for (model, prefix, expected) in [
+            ("anthropic/Claude-Opus-4.7:beta", "claude-opus-4-7", true),
+            ("gpt-5.2-pro", "gpt-5.2", true),
+            ("gpt-5-2025-08-07", "gpt-5.2", false),
+            ("gpt-/other", "gpt-", false),
+            ("qwen3.8-max", "qwen", true),
+        ] {
+            assert_eq!(Name::of_model(model).starts_with(prefix), expected, "{model}");
+        }
+    }
+}
