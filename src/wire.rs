@@ -1,7 +1,9 @@
 //! The three APIs as bytes. Plain functions: no I/O, no clock.
 
 pub mod adapt;
+pub mod error;
 pub mod json;
 pub mod request;
 pub mod splice;
 pub mod sse;
+pub mod usage;

@@ -1,0 +1,94 @@
+//! Why a call failed: reading any provider's error, and writing each API's own.
+
+mod envelope;
+mod render;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod wait;
+
+use std::time::Duration;
+
+use envelope::Envelope;
+use http::HeaderMap;
+pub use render::{body, event};
+
+use super::json::{Json, Parser};
+use crate::domain::{ErrorClass, Timestamp};
+
+/// `message` can repeat the caller's text: it is for the client, not for logs or the ledger.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Failure {
+    pub class: ErrorClass,
+    /// The provider's error status; for an error inside a 200, the one that it stands for.
+    pub status: u16,
+    pub message: String,
+    pub code: Option<String>,
+    /// The request field that the error blames.
+    pub param: Option<String>,
+    /// How long the provider asks callers to wait, uncapped.
+    pub wait: Option<Duration>,
+}
+
+impl Failure {
+    /// A failure with the status that is usual for its class.
+    pub fn new(class: ErrorClass, message: impl Into<String>) -> Self {
+        let status = match class {
+            ErrorClass::BadRequest | ErrorClass::ContextOverflow | ErrorClass::ContentFilter => 400,
+            ErrorClass::Auth => 401,
+            ErrorClass::Balance => 402,
+            ErrorClass::ModelUnavailable => 404,
+            ErrorClass::Quota | ErrorClass::RateLimit => 429,
+            ErrorClass::Server | ErrorClass::Connection | ErrorClass::Empty => 502,
+            ErrorClass::Overloaded => 503,
+            ErrorClass::Timeout => 504,
+        };
+        Self { class, status, message: message.into(), code: None, param: None, wait: None }
+    }
+
+    pub fn with_status(self, status: u16) -> Self {
+        Self { status, ..self }
+    }
+
+    /// The status to send with [`body`]. Clients retry an overflow that comes as a 429 or a 500,
+    /// when they should compact.
+    pub fn client_status(&self) -> u16 {
+        if self.class == ErrorClass::ContextOverflow { 400 } else { self.status }
+    }
+}
+
+/// Reads a reply that is not a success.
+pub fn classify(status: u16, headers: &HeaderMap, body: &[u8], now: Timestamp) -> Failure {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    // Some servers frame the error to a streamed request as an event.
+    let framed = super::sse::events(body).find_map(|event| event.data());
+    let envelope = match Parser::default().parse(framed.as_deref().unwrap_or(body)) {
+        Ok(json) => Envelope::read(json),
+        Err(_) => Envelope::of_text(body),
+    };
+    conclude(status, headers, envelope, now)
+}
+
+/// The error that a 200's body or one of its events holds, if any.
+pub fn inside_success(json: Json<'_>, now: Timestamp) -> Option<Failure> {
+    Envelope::is_error(json).then(|| conclude(200, &HeaderMap::new(), Envelope::read(json), now))
+}
+
+fn conclude(status: u16, headers: &HeaderMap, envelope: Envelope, now: Timestamp) -> Failure {
+    if (300..400).contains(&status) {
+        let message = format!(
+            "the provider answered with a redirect ({status}), which is never followed: check its base_url"
+        );
+        return Failure::new(ErrorClass::Server, message);
+    }
+    let stated = Some(status).filter(|it| (400..600).contains(it)).or(envelope.status);
+    let class = rules::class(stated, &envelope, headers.contains_key(http::header::RETRY_AFTER));
+    let wait = wait::hint(headers, &envelope, now);
+    let Envelope { message, code, param, .. } = envelope;
+    let mut failure = Failure { code, param, wait, ..Failure::new(class, message) };
+    failure.status = stated.unwrap_or(failure.status);
+    if failure.message.is_empty() {
+        failure.message = format!("the provider answered {status} and gave no reason");
+    }
+    failure
+}
