@@ -10,5 +10,6 @@ pub mod failover;
 pub mod judge;
 pub mod orchestrate;
 pub mod router;
+pub mod simulator;
 pub mod store;
 pub mod wire;

@@ -1,0 +1,106 @@
+//! What the simulator does when nothing is scripted, steered by words in the prompt.
+//!
+//! - To the Judge, the last of `SIM_FAST` and `SIM_SMART` is the verdict; with neither, fast.
+//! - Each `SIM_CALL name {arguments}` in the latest prompt that has one is a tool call, one a step.
+//! - `SIM_THINK` anywhere adds signed reasoning to every reply.
+
+use std::{
+    collections::HashSet,
+    hash::{DefaultHasher, Hash, Hasher},
+};
+
+use serde_json::{Value, json};
+
+use super::{Answer, Entry, Received, Reply, Script};
+use crate::domain::{Tier, Usage};
+
+const BYTES_PER_TOKEN: u64 = 4;
+const MAX_CACHED_PREFIXES: usize = 200_000;
+
+pub(super) fn reply(request: &Received) -> Reply {
+    if request.api().is_none() {
+        return other_endpoint(request).into();
+    }
+    let history = request.history();
+    if request.is_judge() {
+        let evidence = history.last().map_or("", |entry| &entry.text);
+        let smart = evidence.rfind("SIM_SMART") > evidence.rfind("SIM_FAST");
+        let tier = if smart { Tier::Smart } else { Tier::Fast };
+        return Answer::verdict(tier, 0.95, "simulated verdict").into();
+    }
+    if request.is_audit() {
+        return Answer::text(json!({"verdict": "pass", "findings": []}).to_string()).into();
+    }
+    let answer = next_call(request, &history)
+        .unwrap_or_else(|| Answer::text(format!("Simulated answer from {}.", request.model())));
+    let thinks = history.iter().any(|entry| entry.text.contains("SIM_THINK"));
+    if thinks { answer.thinking("Simulated reasoning.") } else { answer }.into()
+}
+
+fn other_endpoint(request: &Received) -> Script {
+    let body = match request.uri.path().rsplit('/').next() {
+        Some("count_tokens") => {
+            json!({"input_tokens": request.body.len() as u64 / BYTES_PER_TOKEN})
+        }
+        Some("models") => {
+            let models =
+                ["small", "small-backup", "large"].map(|id| json!({"id": id, "object": "model"}));
+            json!({"object": "list", "data": models})
+        }
+        Some("embeddings") => json!({
+            "object": "list", "model": request.model(),
+            "data": [{"object": "embedding", "index": 0, "embedding": [0.6, 0.8]}],
+            "usage": {"prompt_tokens": 8, "total_tokens": 8},
+        }),
+        _ => return Script::error(404, "not_found_error", "the simulator has no such endpoint"),
+    };
+    Script::json(200, &body)
+}
+
+fn next_call(request: &Received, history: &[Entry]) -> Option<Answer> {
+    let is_prompt = |entry: &Entry| entry.role == "user" && entry.text.contains("SIM_CALL ");
+    let prompt = history.iter().rposition(is_prompt)?;
+    let made: usize = history[prompt..].iter().map(|entry| entry.calls.len()).sum();
+    let mut rest = history[prompt].text.as_str();
+    let mut calls = std::iter::from_fn(|| {
+        let (name, after) = rest.split_once("SIM_CALL ")?.1.split_once(' ')?;
+        let mut values = serde_json::Deserializer::from_str(after).into_iter::<Value>();
+        let arguments = values.next()?.ok()?;
+        rest = &after[values.byte_offset()..];
+        Some((name, arguments))
+    });
+    let (name, arguments) = calls.nth(made)?;
+    // Translation may have put a namespace in front of the name.
+    let tools = request.tools();
+    let exact = tools.iter().find(|(offered, _)| *offered == name);
+    let (offered, _) =
+        exact.or_else(|| tools.iter().find(|(offered, _)| offered.ends_with(name)))?;
+    Some(Answer::call(offered, arguments))
+}
+
+/// Remembers each model's prompts, so that a request that extends one is billed as a cache hit.
+#[derive(Default)]
+pub(super) struct PromptCache(HashSet<u64>);
+
+impl PromptCache {
+    pub(super) fn bill(&mut self, request: &Received, answer: &Answer) -> Usage {
+        if self.0.len() > MAX_CACHED_PREFIXES {
+            self.0.clear();
+        }
+        let tokens = |text: &str| (text.len() as u64).div_ceil(BYTES_PER_TOKEN);
+        let mut prefix = DefaultHasher::new();
+        (request.model(), request.tools()).hash(&mut prefix);
+        let (mut prompt, mut cache_read) = (0, 0);
+        for entry in request.history() {
+            entry.hash(&mut prefix);
+            prompt += 4 + tokens(&entry.text);
+            if !self.0.insert(prefix.finish()) {
+                cache_read = prompt;
+            }
+        }
+        let calls = answer.calls.iter().map(|call| tokens(&call.arguments.to_string()));
+        let reasoning = answer.reasoning.as_deref().map_or(0, tokens);
+        let output = tokens(&answer.text) + calls.sum::<u64>() + reasoning;
+        Usage { input: prompt - cache_read, cache_read, output, reasoning, ..Usage::default() }
+    }
+}

@@ -1,0 +1,241 @@
+//! The requests that real providers refuse. Each API's rules always hold; a model whose name
+//! starts like a real family's (`claude-`, `gpt-`, `deepseek-`, ...) adds that family's.
+
+use serde_json::Value;
+
+use super::{
+    Received,
+    received::{items, string},
+};
+use crate::domain::Api;
+
+type Checked = Result<(), String>;
+
+fn refuse_if(broken: bool, message: impl Into<String>) -> Checked {
+    if broken { Err(message.into()) } else { Ok(()) }
+}
+
+/// What stands in for signed or encrypted reasoning: only the same model accepts it back.
+pub(super) fn signature(model: &str) -> String {
+    format!("signed-by-{model}")
+}
+
+pub(super) fn check(request: &Received) -> Checked {
+    // Lone surrogates are the one thing that providers accept and serde_json does not.
+    if request.json().is_null() {
+        return Ok(());
+    }
+    if !request.json()["previous_response_id"].is_string() {
+        results_follow_calls(request)?;
+    }
+    match request.api() {
+        Some(Api::Chat) => chat(request).and_then(|()| chat_families(request)),
+        Some(Api::Responses) => responses(request),
+        Some(Api::Messages) => messages(request),
+        None => Ok(()),
+    }
+}
+
+fn results_follow_calls(request: &Received) -> Checked {
+    let mut open: Vec<String> = Vec::new();
+    for entry in request.history() {
+        for result in &entry.results {
+            refuse_if(!open.contains(result), format!("No tool call found for result {result}."))?;
+            open.retain(|call| call != result);
+        }
+        let may_interpose = entry.role == "tool" || request.api() == Some(Api::Responses);
+        refuse_if(
+            !open.is_empty() && !may_interpose,
+            format!("Tool calls {open:?} must be followed by their results."),
+        )?;
+        open.extend(entry.calls);
+    }
+    refuse_if(!open.is_empty(), format!("No tool output found for calls {open:?}."))
+}
+
+fn call_ids(request: &Received, valid: impl Fn(&str) -> bool, rule: &str) -> Checked {
+    let mut ids = request.history().into_iter().flat_map(|entry| entry.calls);
+    ids.try_for_each(|id| {
+        refuse_if(!valid(&id), format!("Tool call id was {id} but must be {rule}."))
+    })
+}
+
+fn no_field(request: &Received, field: &str) -> Checked {
+    let message = format!("Unsupported parameter: '{field}' is not supported with this model.");
+    refuse_if(request.json().get(field).is_some(), message)
+}
+
+fn part_types(content: &Value, allowed: &[&str]) -> Checked {
+    items(content).iter().map(|part| string(&part["type"])).try_for_each(|kind| {
+        refuse_if(
+            !allowed.contains(&kind),
+            format!("Invalid value: '{kind}' is not a content type here."),
+        )
+    })
+}
+
+fn chat(request: &Received) -> Checked {
+    let usage_option = request.json().get("stream_options").is_some();
+    refuse_if(
+        usage_option && !request.is_stream(),
+        "'stream_options' is only allowed when 'stream' is enabled.",
+    )?;
+    for tool in items(&request.json()["tools"]) {
+        refuse_if(
+            !tool["function"]["name"].is_string(),
+            "Missing required parameter: 'tools.function.name'.",
+        )?;
+    }
+    for message in request.messages() {
+        let content = &message["content"];
+        let empty = string(content).is_empty() && items(content).is_empty();
+        match string(&message["role"]) {
+            "user" => part_types(content, &["text", "image_url", "file", "input_audio"])?,
+            "assistant" => refuse_if(
+                empty && items(&message["tool_calls"]).is_empty(),
+                "An assistant message must have content or tool_calls.",
+            )?,
+            _ => part_types(content, &["text"])?,
+        }
+    }
+    Ok(())
+}
+
+fn chat_families(request: &Received) -> Checked {
+    let (json, model) = (request.json(), request.model());
+    let any_message = |test: &dyn Fn(&Value) -> bool| request.messages().iter().any(test);
+    match model.split('-').next().unwrap_or_default() {
+        "gpt" if !model.starts_with("gpt-4") => {
+            no_field(request, "max_tokens")?;
+            call_ids(request, |id| id.len() <= 40, "at most 40 characters")?;
+            return refuse_if(
+                !request.tools().is_empty() && json["reasoning_effort"] != "none",
+                format!(
+                    "Function tools with reasoning_effort are not supported for {model} in \
+                     /v1/chat/completions. To use function tools, use /v1/responses."
+                ),
+            );
+        }
+        "deepseek" | "kimi" => refuse_if(
+            json["thinking"]["type"] != "disabled"
+                && any_message(&|it| {
+                    it["tool_calls"].is_array() && !it["reasoning_content"].is_string()
+                }),
+            "The `reasoning_content` in the thinking mode must be passed back to the API.",
+        )?,
+        "gemini" => {
+            refuse_if(
+                json.get("store").is_some(),
+                "Invalid JSON payload received. Unknown name \"store\": Cannot find field.",
+            )?;
+            let unsigned = |message: &Value| {
+                items(&message["tool_calls"]).first().is_some_and(|call| {
+                    let given = string(&call["extra_content"]["google"]["thought_signature"]);
+                    given != signature(model) && given != "skip_thought_signature_validator"
+                })
+            };
+            refuse_if(any_message(&unsigned), "Function call is missing a thought_signature.")?;
+        }
+        "mistral" => {
+            let valid = |id: &str| id.len() == 9 && id.bytes().all(|b| b.is_ascii_alphanumeric());
+            call_ids(request, valid, "a-z, A-Z, 0-9, with a length of 9")?;
+            no_field(request, "max_completion_tokens")?;
+            no_field(request, "stream_options")?;
+            refuse_if(
+                any_message(&|it| it.get("reasoning_content").is_some()),
+                "property 'reasoning_content' is unsupported",
+            )?;
+            let mut pairs = request.messages().windows(2);
+            let user_after_tool =
+                pairs.any(|pair| pair[0]["role"] == "tool" && pair[1]["role"] == "user");
+            refuse_if(user_after_tool, "Unexpected role 'user' after role 'tool'")?;
+        }
+        _ => return Ok(()),
+    }
+    refuse_if(any_message(&|it| it["role"] == "developer"), "unknown variant `developer` for role")
+}
+
+fn responses(request: &Received) -> Checked {
+    let json = request.json();
+    ["messages", "max_tokens", "reasoning_effort"]
+        .iter()
+        .try_for_each(|field| no_field(request, field))?;
+    call_ids(request, |id| id.len() <= 64, "at most 64 characters")?;
+    refuse_if(
+        json["max_output_tokens"].as_u64().is_some_and(|cap| cap < 16),
+        "'max_output_tokens' must be at least 16.",
+    )?;
+    if request.model().starts_with("gpt-") && json["reasoning"]["effort"] != "none" {
+        no_field(request, "temperature")?;
+    }
+    for item in request.messages() {
+        match (string(&item["type"]), string(&item["role"])) {
+            ("reasoning", _) => refuse_if(
+                item["encrypted_content"] != signature(request.model()),
+                "The encrypted content could not be verified (invalid_encrypted_content).",
+            )?,
+            ("function_call", _) => refuse_if(
+                item["id"].as_str().is_some_and(|id| !id.starts_with("fc")),
+                "Invalid 'input.id': expected an ID that begins with 'fc'.",
+            )?,
+            (_, "assistant") => part_types(&item["content"], &["output_text", "refusal"])?,
+            _ => part_types(&item["content"], &["input_text", "input_image", "input_file"])?,
+        }
+    }
+    Ok(())
+}
+
+fn messages(request: &Received) -> Checked {
+    let (json, model) = (request.json(), request.model());
+    refuse_if(
+        request.header("anthropic-version").is_none(),
+        "anthropic-version: header is required",
+    )?;
+    refuse_if(!json["max_tokens"].is_u64(), "max_tokens: Field required")?;
+    ["stream_options", "reasoning_effort", "store"]
+        .iter()
+        .try_for_each(|field| no_field(request, field))?;
+    let legible = |b: u8| b.is_ascii_alphanumeric() || b"_-".contains(&b);
+    call_ids(request, |id| id.len() <= 64 && id.bytes().all(legible), "^[a-zA-Z0-9_-]{1,64}$")?;
+    if model.starts_with("claude-") && model.contains("-5-") {
+        no_field(request, "temperature")?;
+    }
+    for tool in items(&json["tools"]) {
+        let schema = &tool["input_schema"];
+        let invalid =
+            tool["type"].is_null() && (schema["type"] != "object" || schema.get("anyOf").is_some());
+        refuse_if(invalid, "tools.input_schema: must be an object without anyOf at the top level")?;
+    }
+    let mut blocks: Vec<&Value> = items(&json["system"]).iter().collect();
+    for message in request.messages() {
+        let content = items(&message["content"]);
+        let empty = content.is_empty() && string(&message["content"]).is_empty();
+        refuse_if(
+            empty && message["role"] != "system",
+            "messages: all messages must have non-empty content",
+        )?;
+        let late_result = content
+            .iter()
+            .skip_while(|it| it["type"] == "tool_result")
+            .any(|it| it["type"] == "tool_result");
+        refuse_if(late_result, "tool_result blocks must come first in their message")?;
+        blocks.extend(content);
+    }
+    for block in &blocks {
+        match string(&block["type"]) {
+            "text" => refuse_if(block["text"] == "", "text content blocks must be non-empty")?,
+            "thinking" => refuse_if(
+                block["signature"] != signature(model),
+                "Invalid `signature` in `thinking` block",
+            )?,
+            "tool_use" => refuse_if(
+                !block["input"].is_object(),
+                "tool_use.input: Input should be a valid dictionary",
+            )?,
+            _ => {}
+        }
+    }
+    let marked = blocks.into_iter().chain(items(&json["tools"])).chain([json]);
+    let breakpoints = marked.filter(|it| it["cache_control"].is_object()).count();
+    refuse_if(breakpoints > 4, "A maximum of 4 blocks with cache_control may be provided.")
+}
