@@ -1,1 +1,5 @@
 //! Everything that outlives a request: conversations, the ledger and keys.
+
+pub mod database;
+pub mod keys;
+pub mod ledger;

@@ -1,0 +1,204 @@
+//! One set of statements on either driver.
+//!
+//! sqlx's `Any` driver is not used: it copies every value twice, and needs `$n` placeholders, which
+//! SQLite looks up in quadratic time in a multi-row insert.
+
+use std::{fmt::Write, time::Duration};
+
+use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
+use sqlx::{
+    AssertSqlSafe, Postgres, Sqlite, pool::PoolConnection, postgres::PgArguments, query::Query,
+    sqlite::SqliteArguments,
+};
+
+use super::{DatabaseError, Row, Value};
+
+const STATEMENT_LIMIT: Duration = Duration::from_secs(60);
+/// Rows in one insert. Few sizes keep the prepared statements few.
+const INSERT_SIZES: [usize; 3] = [64, 8, 1];
+
+pub struct Connection {
+    driver: Driver,
+    in_statement: bool,
+    in_transaction: bool,
+}
+
+enum Driver {
+    Sqlite(PoolConnection<Sqlite>),
+    Postgres(PoolConnection<Postgres>),
+}
+
+impl Connection {
+    pub(super) fn sqlite(connection: PoolConnection<Sqlite>) -> Self {
+        Self { driver: Driver::Sqlite(connection), in_statement: false, in_transaction: false }
+    }
+
+    pub(super) fn postgres(connection: PoolConnection<Postgres>) -> Self {
+        Self { driver: Driver::Postgres(connection), in_statement: false, in_transaction: false }
+    }
+
+    pub(super) fn is_sqlite(&self) -> bool {
+        matches!(self.driver, Driver::Sqlite(_))
+    }
+
+    /// Starts a transaction that writes. Dropping the connection rolls it back.
+    pub async fn begin(&mut self) -> Result<(), DatabaseError> {
+        self.in_transaction = true;
+        // A replica that vanishes mid-transaction must not hold its locks against the others.
+        let postgres = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s'";
+        self.script(if self.is_sqlite() { "BEGIN IMMEDIATE" } else { postgres }).await
+    }
+
+    /// Starts a transaction whose queries all see the same data.
+    pub async fn begin_reading(&mut self) -> Result<(), DatabaseError> {
+        self.in_transaction = true;
+        let postgres = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+        self.script(if self.is_sqlite() { "BEGIN" } else { postgres }).await
+    }
+
+    pub async fn commit(&mut self) -> Result<(), DatabaseError> {
+        self.script("COMMIT").await?;
+        self.in_transaction = false;
+        Ok(())
+    }
+
+    /// Runs statements that have no parameters.
+    pub async fn script(&mut self, sql: &str) -> Result<(), DatabaseError> {
+        let script = sqlx::raw_sql(AssertSqlSafe(sql));
+        self.in_statement = true;
+        match &mut self.driver {
+            Driver::Sqlite(driver) => limited(script.execute(&mut **driver)).await.map(drop),
+            Driver::Postgres(driver) => limited(script.execute(&mut **driver)).await.map(drop),
+        }?;
+        self.in_statement = false;
+        Ok(())
+    }
+
+    /// Returns how many rows changed.
+    pub async fn execute(
+        &mut self,
+        sql: &str,
+        values: impl IntoIterator<Item = Value>,
+    ) -> Result<u64, DatabaseError> {
+        self.in_statement = true;
+        let changed = match &mut self.driver {
+            Driver::Sqlite(driver) => {
+                limited(for_sqlite(sql, values).execute(&mut **driver)).await?.rows_affected()
+            }
+            Driver::Postgres(driver) => {
+                limited(for_postgres(sql, values).execute(&mut **driver)).await?.rows_affected()
+            }
+        };
+        self.in_statement = false;
+        Ok(changed)
+    }
+
+    /// Runs `{head} VALUES (..), (..) {tail}` until all `rows` are in.
+    pub async fn insert<T, const N: usize>(
+        &mut self,
+        head: &str,
+        tail: &str,
+        mut rows: &[T],
+        columns: fn(&T) -> [Value; N],
+    ) -> Result<(), DatabaseError> {
+        for size in INSERT_SIZES {
+            if rows.len() < size {
+                continue;
+            }
+            let sql = format!("{head} VALUES {} {tail}", self.placeholders(size, N));
+            while let Some((chunk, rest)) = rows.split_at_checked(size) {
+                let mut values = Vec::with_capacity(size * N);
+                chunk.iter().for_each(|row| values.extend(columns(row)));
+                self.execute(&sql, values).await?;
+                rows = rest;
+            }
+        }
+        Ok(())
+    }
+
+    fn placeholders(&self, rows: usize, columns: usize) -> String {
+        let mut text = String::from("(");
+        for index in 0..rows * columns {
+            if index > 0 {
+                text.push_str(if index % columns == 0 { "),(" } else { "," });
+            }
+            if self.is_sqlite() {
+                text.push('?');
+            } else {
+                let _ = write!(text, "${}", index + 1);
+            }
+        }
+        text + ")"
+    }
+
+    /// Hands over each row as it arrives.
+    pub async fn each(
+        &mut self,
+        sql: &str,
+        values: impl IntoIterator<Item = Value>,
+        mut visit: impl FnMut(&mut Row) -> Result<(), DatabaseError>,
+    ) -> Result<(), DatabaseError> {
+        self.in_statement = true;
+        let mut rows: BoxStream<'_, sqlx::Result<Row>> = match &mut self.driver {
+            Driver::Sqlite(driver) => {
+                for_sqlite(sql, values).fetch(&mut **driver).map_ok(Row::sqlite).boxed()
+            }
+            Driver::Postgres(driver) => {
+                for_postgres(sql, values).fetch(&mut **driver).map_ok(Row::postgres).boxed()
+            }
+        };
+        while let Some(mut row) = limited(rows.try_next()).await? {
+            visit(&mut row)?;
+        }
+        self.in_statement = false;
+        Ok(())
+    }
+
+    pub async fn all<T>(
+        &mut self,
+        sql: &str,
+        values: impl IntoIterator<Item = Value>,
+        read: impl Fn(&mut Row) -> Result<T, DatabaseError>,
+    ) -> Result<Vec<T>, DatabaseError> {
+        let mut all = Vec::new();
+        self.each(sql, values, |row| read(row).map(|item| all.push(item))).await?;
+        Ok(all)
+    }
+}
+
+/// A connection left mid-way may be hung or hold locks, so it does not return to the pool.
+impl Drop for Connection {
+    fn drop(&mut self) {
+        if self.in_statement || self.in_transaction {
+            match &mut self.driver {
+                Driver::Sqlite(driver) => driver.close_on_drop(),
+                Driver::Postgres(driver) => driver.close_on_drop(),
+            }
+        }
+    }
+}
+
+async fn limited<T>(work: impl Future<Output = sqlx::Result<T>>) -> Result<T, DatabaseError> {
+    let result = tokio::time::timeout(STATEMENT_LIMIT, work).await;
+    result.map_err(|_| DatabaseError::Timeout)?.map_err(DatabaseError::Sql)
+}
+
+fn for_sqlite(
+    sql: &str,
+    values: impl IntoIterator<Item = Value>,
+) -> Query<'static, Sqlite, SqliteArguments> {
+    values.into_iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, value| match value {
+        Value::Int(number) => query.bind(number),
+        Value::Text(text) => query.bind(text),
+    })
+}
+
+fn for_postgres(
+    sql: &str,
+    values: impl IntoIterator<Item = Value>,
+) -> Query<'static, Postgres, PgArguments> {
+    values.into_iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, value| match value {
+        Value::Int(number) => query.bind(number),
+        Value::Text(text) => query.bind(text.as_deref()),
+    })
+}

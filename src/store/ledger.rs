@@ -1,0 +1,106 @@
+//! The record of every call, decision and audit.
+//!
+//! [`Ledger`] is the write side: a bounded queue that one thread drains in batches.
+
+mod batch;
+mod rows;
+mod spool;
+mod sums;
+mod writer;
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Notify, mpsc, oneshot};
+
+use super::database::Database;
+use crate::domain::{AuditRecord, CallRecord, DecisionRecord};
+
+/// About 20 MB of entries.
+const QUEUE_LIMIT: usize = 65_536;
+const BATCH_LIMIT: usize = 2_048;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Entry {
+    Call(CallRecord),
+    Decision(DecisionRecord),
+    Audit(AuditRecord),
+}
+
+/// How the writing goes, since this process started. Counts are of entries.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Health {
+    pub written: u64,
+    /// Waiting in memory.
+    pub queued: u64,
+    /// Waiting under `data_dir` for the database.
+    pub spooled: u64,
+    /// Gone for good.
+    pub lost: u64,
+    /// Why the last write failed, until one succeeds.
+    pub problem: Option<String>,
+}
+
+/// Cheap to clone. Dropping the last clone writes what is queued, but only `flush` waits for that.
+#[derive(Clone)]
+pub struct Ledger {
+    shared: Arc<Shared>,
+    flushes: mpsc::Sender<oneshot::Sender<()>>,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    batch_ready: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    queue: VecDeque<Entry>,
+    /// `queued` here counts only what the writer has taken and not yet put anywhere.
+    health: Health,
+}
+
+impl Ledger {
+    /// Starts the writer. Never fails or waits: trouble shows in [`Self::health`].
+    /// Rows older than `retention` are deleted; totals and ratings stay.
+    pub fn open(database: &Database, retention: Duration) -> Self {
+        let (flushes, requests) = mpsc::channel(64);
+        let ledger = Self { shared: Arc::default(), flushes };
+        if let Err(error) =
+            writer::start(database.separate(), ledger.shared.clone(), retention, requests)
+        {
+            tracing::error!(%error, "cannot start the ledger's writer");
+            ledger.shared.state.lock().health.problem = Some(error.to_string());
+        }
+        ledger
+    }
+
+    /// Queues an entry, or counts it as lost if the queue is full.
+    pub fn record(&self, entry: Entry) {
+        let mut state = self.shared.state.lock();
+        if state.queue.len() >= QUEUE_LIMIT {
+            state.health.lost += 1;
+            return;
+        }
+        state.queue.push_back(entry);
+        if state.queue.len() == BATCH_LIMIT {
+            self.shared.batch_ready.notify_one();
+        }
+    }
+
+    /// Returns once all that was recorded is in the database, or else in the spool if that works.
+    pub async fn flush(&self) {
+        let (done, wait) = oneshot::channel();
+        if self.flushes.send(done).await.is_ok() {
+            let _ = wait.await;
+        }
+    }
+
+    pub fn health(&self) -> Health {
+        let state = self.shared.state.lock();
+        Health { queued: state.health.queued + state.queue.len() as u64, ..state.health.clone() }
+    }
+}

@@ -1,0 +1,111 @@
+//! How records map to the columns of their tables.
+
+use std::sync::Arc;
+
+use super::Entry;
+use crate::{
+    domain::{
+        Api, AuditRecord, CallRecord, DecisionRecord, Effort, ErrorClass, HoldCause, Tier, Usage,
+    },
+    store::database::{Value, values},
+};
+
+pub const CALL_COLUMNS: &str = "at, id, key, session, conversation, decision, task, step, \
+    purpose, api, tier, route, effort, outcome, error, status, input, cache_read, cache_write, \
+    cache_write_1h, output, reasoning, cost, baseline, estimate, first_output_ms, duration_ms";
+pub const DECISION_COLUMNS: &str =
+    "id, at, key, session, conversation, step, hold, judge_ms, record";
+pub const AUDIT_COLUMNS: &str = "task, at, key, session, record";
+
+/// No real call comes near these. A provider that reports more must not overflow the sums.
+const MAX_TOKENS: u64 = u32::MAX as u64;
+const MAX_NANO_USD: i64 = 100_000 * 1_000_000_000;
+/// PostgreSQL indexes no value much over 2,700 bytes.
+const MAX_SESSION_BYTES: usize = 1024;
+
+/// Bounds what came from outside, so that one odd entry cannot get its whole batch refused.
+pub fn make_storable(entry: &mut Entry) {
+    let session = match entry {
+        Entry::Call(call) => {
+            if let Some(Usage {
+                input,
+                cache_read,
+                cache_write,
+                cache_write_1h,
+                output,
+                reasoning,
+            }) = &mut call.usage
+            {
+                for tokens in [input, cache_read, cache_write, cache_write_1h, output, reasoning] {
+                    *tokens = MAX_TOKENS.min(*tokens);
+                }
+            }
+            let amounts = [&mut call.cost, &mut call.baseline, &mut call.estimate];
+            for amount in amounts.into_iter().flatten() {
+                amount.0 = amount.0.clamp(-MAX_NANO_USD, MAX_NANO_USD);
+            }
+            &mut call.session
+        }
+        Entry::Decision(decision) => &mut decision.session,
+        Entry::Audit(audit) => &mut audit.session,
+    };
+    if session.len() > MAX_SESSION_BYTES || session.contains('\0') {
+        *session = stored_session(session);
+    }
+}
+
+/// A session id as it is stored. PostgreSQL's text cannot hold NUL.
+pub fn stored_session(session: &str) -> Arc<str> {
+    session[..session.floor_char_boundary(MAX_SESSION_BYTES)].replace('\0', "?").into()
+}
+
+pub fn call(call: &&CallRecord) -> [Value; 27] {
+    let tokens = |part: fn(Usage) -> u64| call.usage.map(part);
+    values![
+        call.at,
+        call.id,
+        &call.key,
+        &call.session,
+        call.conversation,
+        call.decision,
+        call.task,
+        call.step.as_str(),
+        call.purpose.as_str(),
+        call.api.map(Api::as_str),
+        call.tier.map(Tier::as_str),
+        call.route.as_str(),
+        call.effort.map(Effort::as_str),
+        call.outcome.as_str(),
+        call.error.map(ErrorClass::as_str),
+        call.status,
+        tokens(|usage| usage.input),
+        tokens(|usage| usage.cache_read),
+        tokens(|usage| usage.cache_write),
+        tokens(|usage| usage.cache_write_1h),
+        tokens(|usage| usage.output),
+        tokens(|usage| usage.reasoning),
+        call.cost,
+        call.baseline,
+        call.estimate,
+        call.first_output_ms,
+        call.duration_ms,
+    ]
+}
+
+pub fn decision(decision: &&DecisionRecord) -> [Value; 9] {
+    values![
+        decision.id,
+        decision.at,
+        &decision.key,
+        &decision.session,
+        decision.conversation,
+        decision.step.as_str(),
+        decision.hold.map(HoldCause::as_str),
+        decision.judge_ms,
+        Value::json(decision),
+    ]
+}
+
+pub fn audit(audit: &&AuditRecord) -> [Value; 5] {
+    values![audit.task, audit.at, &audit.key, &audit.session, Value::json(audit)]
+}

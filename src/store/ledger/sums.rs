@@ -1,0 +1,160 @@
+//! Running sums of calls: what the `totals` table holds and reports are made from.
+
+use std::{array, collections::BTreeMap, ops::AddAssign};
+
+use crate::{
+    domain::{CallRecord, NanoUsd, Outcome, Purpose, Tier, Timestamp, Usage},
+    store::database::{Connection, DatabaseError, Value, values},
+};
+
+/// Every time zone's days and hours begin on a quarter hour.
+pub const QUARTER_MS: u64 = 15 * 60 * 1000;
+pub const DAY_MS: u64 = 96 * QUARTER_MS;
+
+/// The ways in which every call is summed. The numbers are stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Series {
+    RouteQuarters = 1,
+    RouteDays = 2,
+    Quarters = 3,
+    SessionQuarters = 4,
+}
+
+macro_rules! sums {
+    ($($(#[$doc:meta])* $field:ident),+ $(,)?) => {
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+        pub struct Sums { $($(#[$doc])* pub $field: i64),+ }
+
+        impl Sums {
+            pub const COLUMNS: &[&str] = &[$(stringify!($field)),+];
+
+            fn to_array(self) -> [i64; Self::COLUMNS.len()] {
+                [$(self.$field),+]
+            }
+        }
+
+        impl AddAssign for Sums {
+            fn add_assign(&mut self, other: Self) {
+                $(self.$field = self.$field.saturating_add(other.$field);)+
+            }
+        }
+    };
+}
+
+sums! {
+    cost,
+    calls,
+    failed,
+    input,
+    cache_read,
+    cache_write,
+    output,
+    baseline,
+    /// Baseline less cost, over the calls where both are known.
+    saved,
+    estimate,
+    /// The `with_*` counts leave out refused calls, which must not pass unknown totals off as $0.
+    with_cost,
+    with_baseline,
+    with_both,
+    /// A call has at most one of these three causes: the first that applies.
+    no_usage,
+    no_price,
+    no_baseline,
+}
+
+impl Sums {
+    fn of(call: &CallRecord) -> Self {
+        let usage = call.usage.unwrap_or_default();
+        let is_client = call.purpose == Purpose::Client;
+        let baseline = call.baseline.filter(|_| is_client);
+        let refused =
+            call.usage == Some(Usage::default()) && call.cost.is_none_or(|c| c == NanoUsd::ZERO);
+        let counted = |condition: bool| i64::from(condition && !refused);
+        let amount = |amount: Option<NanoUsd>| amount.unwrap_or_default().0;
+        let (has_usage, has_cost) = (call.usage.is_some(), call.cost.is_some());
+        Self {
+            cost: amount(call.cost),
+            calls: 1,
+            failed: (call.outcome == Outcome::Failed).into(),
+            input: usage.input as i64,
+            cache_read: usage.cache_read as i64,
+            cache_write: usage.cache_write as i64,
+            output: usage.output as i64,
+            baseline: amount(baseline),
+            saved: amount(baseline.zip(call.cost).map(|(baseline, cost)| baseline - cost)),
+            estimate: amount(call.estimate.filter(|_| !has_cost)),
+            with_cost: counted(has_cost),
+            with_baseline: counted(baseline.is_some()),
+            with_both: counted(has_cost && baseline.is_some()),
+            no_usage: counted(!has_usage),
+            no_price: counted(has_usage && !has_cost),
+            no_baseline: counted(has_usage && has_cost && is_client && baseline.is_none()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Cell<'a> {
+    series: Series,
+    start: u64,
+    key: &'a str,
+    name: &'a str,
+    purpose: Purpose,
+    tier: Option<Tier>,
+}
+
+/// The end of the latest call, and the sums.
+type Content = (Timestamp, Sums);
+
+/// Adds `calls` to the stored totals.
+pub async fn add(connection: &mut Connection, calls: &[&CallRecord]) -> Result<(), DatabaseError> {
+    let head = format!(
+        "INSERT INTO totals (series, start, key, name, purpose, tier, last_at, {})",
+        Sums::COLUMNS.join(", ")
+    );
+    let additions = Sums::COLUMNS.iter().map(|c| format!(", {c} = totals.{c} + excluded.{c}"));
+    let tail = format!(
+        "ON CONFLICT (series, start, key, name, purpose, tier) DO UPDATE SET last_at = CASE \
+         WHEN totals.last_at > excluded.last_at THEN totals.last_at ELSE excluded.last_at END{}",
+        additions.collect::<String>()
+    );
+    connection.insert(&head, &tail, &cells(calls), columns).await
+}
+
+/// In order, so that replicas take their row locks in the same order and cannot deadlock.
+fn cells<'a>(calls: &[&'a CallRecord]) -> Vec<(Cell<'a>, Content)> {
+    let mut cells = BTreeMap::new();
+    let mut add = |cell, (at, sums): Content| {
+        let content: &mut Content = cells.entry(cell).or_default();
+        content.0 = content.0.max(at);
+        content.1 += sums;
+    };
+    for call in calls {
+        let content = (call.at, Sums::of(call));
+        let cell = Cell {
+            series: Series::RouteQuarters,
+            start: call.at.0 / QUARTER_MS * QUARTER_MS,
+            key: &call.key,
+            name: call.route.as_str(),
+            purpose: call.purpose,
+            tier: call.tier,
+        };
+        add(cell, content);
+        add(
+            Cell { series: Series::RouteDays, start: call.at.0 / DAY_MS * DAY_MS, ..cell },
+            content,
+        );
+        add(Cell { series: Series::Quarters, key: "", name: "", ..cell }, content);
+        add(Cell { series: Series::SessionQuarters, name: &call.session, ..cell }, content);
+    }
+    cells.into_iter().collect()
+}
+
+fn columns((cell, (last_at, sums)): &(Cell, Content)) -> [Value; 7 + Sums::COLUMNS.len()] {
+    let Cell { series, start, key, name, purpose, tier } = *cell;
+    let tier = tier.map_or("", Tier::as_str);
+    let place = values![series as i64, start, key, name, purpose.as_str(), tier, *last_at];
+    let mut all = place.into_iter().chain(sums.to_array().map(Value::from));
+    array::from_fn(|_| all.next().unwrap_or(Value::Int(None)))
+}
