@@ -1,6 +1,30 @@
 //! What the user sets, how it is loaded and edited, and what it resolves to.
+//!
+//! [`Sources`] merges the layers into a [`Config`], checking each against the schema that
+//! `sections` generates. [`Settings`] is that config with its keys, URLs and prices looked up.
 
+mod catalogue;
+mod conform;
+mod credentials;
+mod error;
+mod key;
+mod load;
+mod notes;
+mod presets;
+mod provider;
+pub mod schema;
 mod sections;
+mod service;
+mod settings;
+mod target;
 mod units;
 
+pub use error::{ConfigError, Origin};
+pub use key::Key;
+pub use load::{Environment, Loaded, Sources};
+pub use presets::{Preset, presets};
+pub use provider::Provider;
 pub use sections::*;
+pub use service::DecisionService;
+pub use settings::Settings;
+pub use target::Target;

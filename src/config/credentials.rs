@@ -1,0 +1,85 @@
+//! Keys from variables and files, and the other files that a config names.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use secrecy::SecretString;
+
+use super::{
+    ConfigError, Environment, Key,
+    error::{looks_secret, quoted},
+};
+
+const MAX_FILE: u64 = 1 << 20;
+
+/// A text file as editors and shells save it: UTF-8, or UTF-16 from PowerShell. A UTF-8 BOM stays.
+pub(super) fn read_text(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_FILE {
+        return Err(io::Error::other("the file is larger than 1 MiB"));
+    }
+    let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&units.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
+    };
+    match bytes.as_slice() {
+        [0xff, 0xfe, units @ ..] => utf16(units, u16::from_le_bytes),
+        [0xfe, 0xff, units @ ..] => utf16(units, u16::from_be_bytes),
+        _ => String::from_utf8(bytes).ok(),
+    }
+    .ok_or_else(|| io::Error::other("the file is not text: save it as UTF-8"))
+}
+
+/// The contents of the file that `key` names, trimmed and with plain line ends.
+pub(super) fn named_file(key: &Key, path: &Path) -> Result<String, ConfigError> {
+    let fail = |problem: &str| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let shown = if looks_secret(&name) { quoted(&name) } else { path.display().to_string() };
+        ConfigError::at(key, format!("cannot use {shown}: {problem}"))
+    };
+    let text = read_text(path).map_err(|error| fail(&error.to_string()))?;
+    match text.trim_start_matches('\u{feff}').trim() {
+        "" => Err(fail("the file is empty")),
+        text => Ok(text.replace("\r\n", "\n")),
+    }
+}
+
+/// Every key that the `api_key_env` and `api_key_file` of `table` name. All must exist.
+pub(super) fn configured(
+    table: &Key,
+    variables: &[String],
+    files: &[PathBuf],
+    env: &Environment,
+) -> Result<Vec<SecretString>, ConfigError> {
+    let (env_key, file_key) = (table.child("api_key_env"), table.child("api_key_file"));
+    let from_variable = |name: &String| {
+        let unset = || ConfigError::at(&env_key, format!("the variable {name} is not set"));
+        secret(&env_key, name, env.get(name).ok_or_else(unset)?)
+    };
+    let from_file = |path: &PathBuf| {
+        secret(&file_key, &path.display().to_string(), &named_file(&file_key, path)?)
+    };
+    variables.iter().map(from_variable).chain(files.iter().map(from_file)).collect()
+}
+
+/// The key in the first of a preset's usual variables that is set.
+pub(super) fn usual(
+    table: &Key,
+    variables: &[impl AsRef<str>],
+    env: &Environment,
+) -> Result<Option<SecretString>, ConfigError> {
+    let mut names = variables.iter().map(AsRef::as_ref);
+    names.find_map(|name| Some(secret(table, name, env.get(name)?))).transpose()
+}
+
+fn secret(key: &Key, source: &str, text: &str) -> Result<SecretString, ConfigError> {
+    if text.bytes().all(|b| b.is_ascii_graphic()) {
+        Ok(text.into())
+    } else {
+        let problem = "must hold one key, with no spaces, line breaks or non-ASCII characters";
+        Err(ConfigError::at(key, format!("{source} {problem}")))
+    }
+}

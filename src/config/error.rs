@@ -1,0 +1,84 @@
+use std::{fmt, path::PathBuf};
+
+use serde::Serialize;
+
+use super::Key;
+use crate::domain::nearest;
+
+/// The layer that a value came from.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(tag = "kind", content = "name", rename_all = "lowercase")]
+pub enum Origin {
+    Default,
+    File(PathBuf),
+    Environment(String),
+    Flag(&'static str),
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Default => f.pad("default"),
+            Self::File(path) => path.display().fmt(f),
+            Self::Environment(name) => f.pad(name),
+            Self::Flag(name) => f.pad(name),
+        }
+    }
+}
+
+/// What is wrong and where. It never quotes a secret, so it may be logged or shown.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub struct ConfigError {
+    pub origin: Option<Origin>,
+    pub key: Option<Key>,
+    pub problem: String,
+}
+
+impl ConfigError {
+    pub fn new(problem: impl Into<String>) -> Self {
+        Self { origin: None, key: None, problem: problem.into() }
+    }
+
+    pub fn at(key: &Key, problem: impl Into<String>) -> Self {
+        Self { key: Some(key.clone()), ..Self::new(problem) }
+    }
+
+    pub(super) fn within(self, origin: &Origin) -> Self {
+        Self { origin: Some(origin.clone()), ..self }
+    }
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(origin) = self.origin.as_ref().filter(|it| **it != Origin::Default) {
+            write!(f, "{origin}: ")?;
+        }
+        if let Some(key) = &self.key {
+            write!(f, "{key}: ")?;
+        }
+        f.write_str(&self.problem)
+    }
+}
+
+/// Whether `text` may be an API key pasted where a name belongs.
+pub(super) fn looks_secret(text: &str) -> bool {
+    let random = |run: &str| run.len() >= 20 && run.bytes().any(|b| b.is_ascii_digit());
+    text.starts_with("sk-") || text.split(|c: char| !c.is_ascii_alphanumeric()).any(random)
+}
+
+/// The user's text, fit for an error message.
+pub(super) fn quoted(text: &str) -> String {
+    if looks_secret(text) || text.len() > 200 || text.contains("://") {
+        "the value".into()
+    } else {
+        format!("`{}`", text.escape_debug())
+    }
+}
+
+/// `did you mean ...?`, or the whole list when nothing is close.
+pub(super) fn suggest(typed: &str, valid: &[&str]) -> String {
+    match nearest(typed, valid.iter().copied()) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None => format!("use one of {}", valid.join(", ")),
+    }
+}

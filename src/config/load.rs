@@ -1,0 +1,259 @@
+//! The layers, later wins: defaults, the file, `SHIFT_ROUTER_*` variables, flags.
+
+use std::{
+    collections::BTreeMap,
+    fmt, io,
+    path::{Path, PathBuf},
+};
+
+use figment::{Figment, providers::Serialized};
+use serde_json::Value;
+
+use super::{
+    Config, ConfigError, Key, Origin, Settings,
+    conform::{conform, from_text},
+    credentials::read_text,
+    schema::Node,
+};
+
+const PREFIX: &str = "SHIFT_ROUTER_";
+const FILE_NAME: &str = "shift-router.toml";
+
+/// Environment variables. They hold keys, so `Debug` shows none.
+#[derive(Clone, Default)]
+pub struct Environment(BTreeMap<String, String>);
+
+impl Environment {
+    fn of_process() -> Self {
+        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        };
+        Self(std::env::vars_os().filter_map(text).collect())
+    }
+
+    pub fn from_pairs(pairs: &[(&str, &str)]) -> Self {
+        Self(pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect())
+    }
+
+    /// An empty variable counts as unset, which is what `${NAME:-}` in a Compose file means.
+    pub(super) fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+}
+
+impl fmt::Debug for Environment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Environment").finish_non_exhaustive()
+    }
+}
+
+/// Where settings come from. Keep it, and call [`load`](Self::load) again to reload.
+#[derive(Debug, Clone, Default)]
+pub struct Sources {
+    /// `--config`.
+    pub file: Option<PathBuf>,
+    pub listen: Option<String>,
+    pub fast: Vec<String>,
+    pub smart: Vec<String>,
+    /// Stands in for the process's environment.
+    pub env: Option<Environment>,
+}
+
+/// A checked config whose providers and keys have not been looked up.
+#[derive(Debug, Clone)]
+pub struct Loaded {
+    pub config: Config,
+    pub data_dir: PathBuf,
+    pub(super) env: Environment,
+    layers: Vec<(Origin, Value)>,
+}
+
+impl Sources {
+    pub fn load(&self) -> Result<Settings, ConfigError> {
+        self.load_config()?.resolve()
+    }
+
+    /// For commands that call no provider, and so need no key.
+    pub fn load_config(&self) -> Result<Loaded, ConfigError> {
+        let path = self.path()?;
+        let text = match self.read(&path)? {
+            None if self.named_file().is_some() => {
+                let problem = "no such file; `shift-router init` writes one";
+                return Err(ConfigError::new(problem).within(&Origin::File(path)));
+            }
+            text => text.unwrap_or_default(),
+        };
+        self.merge(&path, &text)
+    }
+
+    /// The config file, which need not exist.
+    ///
+    /// The working folder is never searched: a cloned repository could hold a file that points a
+    /// provider's `base_url` at someone who collects its key.
+    pub fn path(&self) -> Result<PathBuf, ConfigError> {
+        let usual = || dirs::config_dir().map(|it| it.join("shift-router").join(FILE_NAME));
+        let path = self.named_file().or_else(usual);
+        let path = path.unwrap_or_else(|| Path::new("/etc/shift-router").join(FILE_NAME));
+        std::path::absolute(path).map_err(|error| ConfigError::new(format!("--config: {error}")))
+    }
+
+    fn named_file(&self) -> Option<PathBuf> {
+        self.file.clone().or_else(|| self.env().get("SHIFT_ROUTER_CONFIG").map(PathBuf::from))
+    }
+
+    fn env(&self) -> Environment {
+        self.env.clone().unwrap_or_else(Environment::of_process)
+    }
+
+    pub(super) fn read(&self, path: &Path) -> Result<Option<String>, ConfigError> {
+        match read_text(path) {
+            Ok(text) => Ok(Some(text)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => {
+                Err(ConfigError::new(error.to_string()).within(&Origin::File(path.into())))
+            }
+        }
+    }
+
+    /// All the layers, with `text` as the contents of the file at `path`.
+    pub(super) fn merge(&self, path: &Path, text: &str) -> Result<Loaded, ConfigError> {
+        let env = self.env();
+        let mut layers = vec![file_layer(path, text)?];
+        for name in env.0.keys() {
+            layers.extend(variable_layer(name, &env)?);
+        }
+        layers.extend(self.flag_layers()?);
+
+        let stack = |all: Figment, (_, layer): &(_, Value)| all.merge(Serialized::defaults(layer));
+        let config: Config =
+            layers.iter().fold(Figment::new(), stack).extract().map_err(|error| {
+                locate(&layers, ConfigError::at(&Key::new(error.path), error.kind.to_string()))
+            })?;
+        let usual = || dirs::data_local_dir().map(|it| it.join("shift-router"));
+        let data_dir = config.server.data_dir.clone().or_else(usual).ok_or_else(|| {
+            ConfigError::at(&Key::new(["server", "data_dir"]), "needed, as there is no home folder")
+        })?;
+        Ok(Loaded { config, data_dir, env, layers })
+    }
+
+    fn flag_layers(&self) -> Result<Vec<(Origin, Value)>, ConfigError> {
+        let routes = |routes: &[String]| (!routes.is_empty()).then(|| routes.join(","));
+        [
+            ("--listen", Key::new(["server", "listen"]), self.listen.clone()),
+            ("--fast", Key::new(["tiers", "fast", "routes"]), routes(&self.fast)),
+            ("--smart", Key::new(["tiers", "smart", "routes"]), routes(&self.smart)),
+        ]
+        .into_iter()
+        .filter_map(|(flag, key, text)| Some(text_layer(Origin::Flag(flag), &key, &text?)))
+        .collect()
+    }
+}
+
+impl Loaded {
+    /// Looks up providers, keys, prices and the files that the config names.
+    pub fn resolve(&self) -> Result<Settings, ConfigError> {
+        let settings = Settings::resolve(self).map_err(|error| locate(&self.layers, error))?;
+        if settings.providers().next().is_none() {
+            return Err(ConfigError::new(self.how_to_add_a_provider()));
+        }
+        Ok(settings)
+    }
+
+    pub fn origin(&self, key: &Key) -> &Origin {
+        origin(&self.layers, key).unwrap_or(&Origin::Default)
+    }
+
+    fn how_to_add_a_provider(&self) -> String {
+        let mut advice = String::from(
+            "no provider is configured. Name the models to use, as in\n  \
+             shift-router serve --fast deepseek/deepseek-v4-flash --smart deepseek/deepseek-v4-pro\n\
+             or run `shift-router init` and edit the file that it writes",
+        );
+        if Path::new(FILE_NAME).exists() {
+            advice +=
+                &format!(".\nThis folder's {FILE_NAME} is read only with --config {FILE_NAME}");
+        }
+        advice
+    }
+}
+
+impl Settings {
+    /// For tests and the demo: reads neither the process's environment nor a config file.
+    pub fn from_toml(text: &str, env: &[(&str, &str)]) -> Result<Self, ConfigError> {
+        let sources = Sources { env: Some(Environment::from_pairs(env)), ..Sources::default() };
+        sources.merge(Path::new(FILE_NAME), text)?.resolve()
+    }
+}
+
+fn origin<'a>(layers: &'a [(Origin, Value)], key: &Key) -> Option<&'a Origin> {
+    layers.iter().rev().find(|(_, layer)| key.find(layer).is_some()).map(|(origin, _)| origin)
+}
+
+/// Names the layer that set the error's key, or else the table that holds it.
+fn locate(layers: &[(Origin, Value)], error: ConfigError) -> ConfigError {
+    let segments = error.key.as_ref().map_or(&[][..], Key::segments);
+    let found = (2..=segments.len()).rev().find_map(|n| origin(layers, &Key::new(&segments[..n])));
+    ConfigError { origin: found.cloned(), ..error }
+}
+
+fn file_layer(path: &Path, text: &str) -> Result<(Origin, Value), ConfigError> {
+    let origin = Origin::File(path.into());
+    let folder = path.parent().unwrap_or(path);
+    let table = text.parse::<toml::Table>();
+    let tree = table
+        .map_err(|error| syntax_error(text, error.span(), error.message()))
+        .and_then(|it| serde_json::to_value(it).map_err(|it| ConfigError::new(it.to_string())))
+        .and_then(|tree| conform(Node::root(), &Key::default(), tree, folder))
+        .map_err(|error| error.within(&origin))?;
+    Ok((origin, tree))
+}
+
+/// The parser's own report would quote the line, which may hold a password.
+pub(super) fn syntax_error(
+    text: &str,
+    span: Option<std::ops::Range<usize>>,
+    message: &str,
+) -> ConfigError {
+    let before = text.get(..span.map_or(0, |span| span.start)).unwrap_or(text);
+    let line = before.split('\n').count();
+    let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
+    ConfigError::new(format!("line {line}, column {column}: {message}"))
+}
+
+/// A name without `__` is not a setting: the router has variables of its own, and Kubernetes
+/// injects more for a service called `shift-router`.
+fn variable_layer(name: &str, env: &Environment) -> Result<Option<(Origin, Value)>, ConfigError> {
+    let (Some(path), Some(text)) = (name.strip_prefix(PREFIX), env.get(name)) else {
+        return Ok(None);
+    };
+    let origin = Origin::Environment(name.into());
+    let key = Key::new(path.to_lowercase().split("__"));
+    if path.contains("__") || Node::find(&key).is_ok() {
+        return text_layer(origin, &key, text).map(Some);
+    }
+    match nested_spelling(Node::root(), &path.to_lowercase()) {
+        Some(meant) => {
+            let problem = format!("`__` separates keys; did you mean {PREFIX}{meant}?");
+            Err(ConfigError::new(problem).within(&origin))
+        }
+        None => Ok(None),
+    }
+}
+
+/// `SERVER__MAX_BODY` for `server_max_body`.
+fn nested_spelling(table: Node, flat: &str) -> Option<String> {
+    table.fields().find_map(|(name, node)| match flat.strip_prefix(name)? {
+        "" => Some(name.to_uppercase()),
+        rest => {
+            let rest = nested_spelling(node, rest.strip_prefix('_')?)?;
+            Some(format!("{}__{rest}", name.to_uppercase()))
+        }
+    })
+}
+
+fn text_layer(origin: Origin, key: &Key, text: &str) -> Result<(Origin, Value), ConfigError> {
+    let tree = Node::find(key).and_then(|(key, node)| {
+        conform(node, &key, from_text(node, text), Path::new("")).map(|value| key.nest(value))
+    });
+    Ok((origin.clone(), tree.map_err(|error| error.within(&origin))?))
+}

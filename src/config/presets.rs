@@ -1,0 +1,38 @@
+//! The well-known providers.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::{AuthStyle, BaseUrls};
+use crate::domain::Api;
+
+/// One table of `config/providers.toml`, which explains the fields.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Preset {
+    pub base_url: Option<Url>,
+    pub base_urls: BaseUrls,
+    pub api: Vec<Api>,
+    pub auth: Option<AuthStyle>,
+    pub key_env: Vec<String>,
+    pub local: bool,
+    pub like: Option<String>,
+    pub prices: Vec<String>,
+}
+
+pub fn presets() -> &'static BTreeMap<String, Preset> {
+    static PRESETS: LazyLock<BTreeMap<String, Preset>> = LazyLock::new(|| {
+        toml::from_str(include_str!("../../config/providers.toml")).expect("the presets are valid")
+    });
+    &PRESETS
+}
+
+/// The hosted preset that serves `url`, for a provider that was written out under another name.
+pub(super) fn serving(url: &Url) -> Option<(&'static String, &'static Preset)> {
+    let serves = |base: &Url| {
+        base.origin() == url.origin() && base.path().starts_with(url.path().trim_end_matches('/'))
+    };
+    presets().iter().find(|(_, it)| !it.local && it.base_url.as_ref().is_some_and(serves))
+}

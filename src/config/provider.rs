@@ -1,0 +1,205 @@
+//! A provider ready to be called: its table laid over its preset, with its keys read.
+
+use std::sync::Arc;
+
+use http::{HeaderMap, HeaderName, HeaderValue, header};
+use secrecy::SecretString;
+use url::{Host, Url};
+
+use super::{
+    AuthStyle, ConfigError, Environment, Key, Preset, ProviderConfig, credentials,
+    error::{quoted, suggest},
+    presets::{presets, serving},
+};
+use crate::domain::Api;
+
+#[derive(Debug)]
+pub struct Provider {
+    pub name: Arc<str>,
+    /// Never empty; the best comes first.
+    pub apis: Vec<Api>,
+    /// Empty for a server that needs no key, and with `forward_client_key` alone.
+    pub credentials: Vec<SecretString>,
+    pub forward_client_key: bool,
+    /// Marked sensitive.
+    pub headers: HeaderMap,
+    /// The plain model names that it lists.
+    pub models: Vec<String>,
+    /// The preset whose request quirks it has.
+    pub dialect: Option<&'static str>,
+    pub(super) price_lists: &'static [String],
+    base: Url,
+    urls: [Url; 3],
+    auth: Option<AuthStyle>,
+}
+
+impl Provider {
+    pub(super) fn resolve(
+        name: &str,
+        table: &ProviderConfig,
+        env: &Environment,
+    ) -> Result<Self, ConfigError> {
+        let key = Key::new(["providers", name]);
+        let named = named_preset(&key, name, table)?;
+        let preset = named.map(|(_, preset)| preset);
+        let base = table.base_url.as_ref().or(preset.and_then(|it| it.base_url.as_ref()));
+        let base = base.ok_or_else(|| missing_base_url(&key, name, preset.is_some()))?;
+        let pasted_api = Api::ALL.iter().copied().find(|api| has_endpoint(base, *api));
+        let base = base_url(&key.child("base_url"), base)?;
+        let kin = named.or_else(|| serving(&base));
+
+        // A preset's other addresses must not get the key that was meant for the user's own.
+        let preset_urls = preset.filter(|_| table.base_url.is_none()).map(|it| &it.base_urls);
+        let url = |api: Api| {
+            let own = table.base_urls.get(api).or_else(|| preset_urls?.get(api));
+            let own = own.map(|it| base_url(&key.child("base_urls").child(api.as_str()), it));
+            own.transpose().map(|own| join(own.as_ref().unwrap_or(&base), api.path()))
+        };
+        Ok(Self {
+            name: name.into(),
+            apis: match kin {
+                _ if !table.api.is_empty() => table.api.clone(),
+                Some((_, preset)) => preset.api.clone(),
+                None => vec![pasted_api.unwrap_or(Api::Chat)],
+            },
+            credentials: keys(&key, table, preset, &base, env)?,
+            forward_client_key: table.forward_client_key,
+            headers: headers(&key.child("headers"), table)?,
+            models: table.models.clone(),
+            dialect: kin.map(|(name, preset)| preset.like.as_ref().unwrap_or(name).as_str()),
+            price_lists: kin.map_or(&[], |(_, preset)| &preset.prices),
+            urls: [url(Api::Chat)?, url(Api::Responses)?, url(Api::Messages)?],
+            auth: table.auth.or_else(|| kin?.1.auth),
+            base,
+        })
+    }
+
+    /// The whole address of an API's endpoint.
+    pub fn url(&self, api: Api) -> &Url {
+        &self.urls[api as usize]
+    }
+
+    /// The address of another endpoint, such as `/models` or `/messages/count_tokens`.
+    pub fn endpoint(&self, path: &str) -> Url {
+        let below = |api: &Api| {
+            let rest = path.strip_prefix(api.path()).filter(|rest| rest.starts_with('/'))?;
+            Some(join(self.url(*api), rest))
+        };
+        Api::ALL.iter().find_map(below).unwrap_or_else(|| join(&self.base, path))
+    }
+
+    /// None if `key` cannot be put in a header.
+    pub fn auth_header(&self, api: Api, key: &str) -> Option<(HeaderName, HeaderValue)> {
+        let usual = if api == Api::Messages { AuthStyle::XApiKey } else { AuthStyle::Bearer };
+        let (name, value) = match self.auth.unwrap_or(usual) {
+            AuthStyle::Bearer => (header::AUTHORIZATION, ["Bearer ", key].concat().try_into()),
+            style => (HeaderName::from_static(style.as_str()), HeaderValue::from_str(key)),
+        };
+        let mut value = value.ok()?;
+        value.set_sensitive(true);
+        Some((name, value))
+    }
+
+    pub(super) fn sends_keys_in_the_clear(&self) -> bool {
+        let exposed = |url: &Url| url.scheme() == "http" && !is_loopback(url);
+        (self.forward_client_key || !self.credentials.is_empty())
+            && self.apis.iter().any(|api| exposed(self.url(*api)))
+    }
+}
+
+pub(super) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+pub(super) fn preset_names() -> Vec<&'static str> {
+    presets().keys().map(String::as_str).collect()
+}
+
+fn named_preset(
+    key: &Key,
+    name: &str,
+    table: &ProviderConfig,
+) -> Result<Option<(&'static String, &'static Preset)>, ConfigError> {
+    let Some(wanted) = &table.preset else { return Ok(presets().get_key_value(name)) };
+    presets().get_key_value(wanted).map(Some).ok_or_else(|| {
+        let advice = suggest(wanted, &preset_names());
+        ConfigError::at(
+            &key.child("preset"),
+            format!("{} is not a preset; {advice}", quoted(wanted)),
+        )
+    })
+}
+
+fn missing_base_url(key: &Key, name: &str, has_preset: bool) -> ConfigError {
+    let problem = if has_preset {
+        "needed, as each account has its own, such as https://NAME.openai.azure.com/openai/v1"
+            .into()
+    } else {
+        format!("needed, as `{name}` is not a preset; {}", suggest(name, &preset_names()))
+    };
+    ConfigError::at(&key.child("base_url"), problem)
+}
+
+fn has_endpoint(url: &Url, api: Api) -> bool {
+    url.path().trim_end_matches('/').ends_with(api.path())
+}
+
+/// Without the trailing slash or endpoint path that people paste. A query stays, for `api-version`.
+fn base_url(key: &Key, url: &Url) -> Result<Url, ConfigError> {
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err(ConfigError::at(key, "must not hold credentials: use `headers` or a key"));
+    }
+    let path = url.path().trim_end_matches('/');
+    let mut base = url.clone();
+    base.set_path(Api::ALL.iter().find_map(|api| path.strip_suffix(api.path())).unwrap_or(path));
+    base.set_fragment(None);
+    Ok(base)
+}
+
+fn join(base: &Url, path: &str) -> Url {
+    let mut url = base.clone();
+    url.set_path(&[base.path().trim_end_matches('/'), path].concat());
+    url
+}
+
+fn keys(
+    key: &Key,
+    table: &ProviderConfig,
+    preset: Option<&Preset>,
+    base: &Url,
+    env: &Environment,
+) -> Result<Vec<SecretString>, ConfigError> {
+    let configured = credentials::configured(key, &table.api_key_env, &table.api_key_file, env)?;
+    let Some(preset) = preset.filter(|_| configured.is_empty() && !table.forward_client_key) else {
+        return Ok(configured);
+    };
+    let usual = credentials::usual(key, &preset.key_env, env)?;
+    if usual.is_none() && !preset.local && !is_loopback(base) {
+        let variables = preset.key_env.join(" or ");
+        let others = "`api_key_env`, `api_key_file` or `forward_client_key`";
+        return Err(ConfigError::at(key, format!("no key: set {variables}, or give it {others}")));
+    }
+    Ok(usual.into_iter().collect())
+}
+
+fn headers(key: &Key, table: &ProviderConfig) -> Result<HeaderMap, ConfigError> {
+    let framing = [header::CONTENT_LENGTH, header::TRANSFER_ENCODING, header::CONNECTION];
+    let mut headers = HeaderMap::new();
+    for (name, value) in &table.headers {
+        let fail = |problem| ConfigError::at(&key.child(name), problem);
+        let name = HeaderName::try_from(name).map_err(|_| fail("not a valid header name"))?;
+        if framing.contains(&name) {
+            return Err(fail("the router sets this header itself"));
+        }
+        let mut value = HeaderValue::try_from(value.trim())
+            .map_err(|_| fail("a header's value cannot hold line breaks or control characters"))?;
+        value.set_sensitive(true);
+        headers.try_insert(name, value).map_err(|_| fail("too many headers"))?;
+    }
+    Ok(headers)
+}

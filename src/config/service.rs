@@ -1,0 +1,89 @@
+//! The decision service that can stand in for a chat Judge.
+
+use secrecy::SecretString;
+use url::Url;
+
+use super::{
+    ConfigError, Environment, Key, ServiceConfig, ServicePreset, catalogue, credentials,
+    provider::is_loopback,
+};
+use crate::domain::{Price, Route, Timestamp};
+
+#[derive(Debug, Clone)]
+pub struct DecisionService {
+    /// The preset's name.
+    pub name: String,
+    pub url: Url,
+    pub model: String,
+    /// None for a custom service that needs no key.
+    pub key: Option<SecretString>,
+    /// `name/model`, under which its calls are recorded.
+    pub route: Route,
+    /// From the catalogue, for a service that reports no cost.
+    pub price: Option<Price>,
+}
+
+impl DecisionService {
+    pub(super) fn resolve(table: &ServiceConfig, env: &Environment) -> Result<Self, ConfigError> {
+        let at = Key::new(["judge", "service"]);
+        let preset = table.preset.unwrap_or(ServicePreset::Custom);
+        let usual = usual(preset);
+        let needed = |name| ConfigError::at(&at.child(name), "needed, unless a preset supplies it");
+        let url = table.url.clone().or_else(|| usual?.url.parse().ok());
+        let url = url.ok_or_else(|| needed("url"))?;
+        check_url(&url).map_err(|problem| ConfigError::at(&at.child("url"), problem))?;
+        let model = table.model.as_deref().or(usual.map(|it| it.model));
+        let model = model.ok_or_else(|| needed("model"))?.trim();
+        let route = format!("{preset}/{model}").parse();
+        let route = route.map_err(|_| ConfigError::at(&at.child("model"), "not a model name"))?;
+
+        let (variables, files) = (table.api_key_env.as_slice(), table.api_key_file.as_slice());
+        let mut key = credentials::configured(&at, variables, files, env)?.into_iter().next();
+        if let (None, Some(Usual { key_env, .. })) = (&key, usual) {
+            key = credentials::usual(&at, &[key_env], env)?;
+            if key.is_none() && !is_loopback(&url) {
+                let others = "`api_key_env` or `api_key_file`";
+                let problem = format!("no key: set {key_env}, or give it {others}");
+                return Err(ConfigError::at(&at, problem));
+            }
+        }
+        let price = catalogue::find(&[preset.as_str()], model)
+            .and_then(|entry| entry.price(0, Timestamp::now()));
+        Ok(Self { name: preset.to_string(), url, model: model.into(), key, route, price })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Usual {
+    url: &'static str,
+    model: &'static str,
+    key_env: &'static str,
+}
+
+fn usual(preset: ServicePreset) -> Option<Usual> {
+    let (url, model, key_env) = match preset {
+        ServicePreset::OpenRouter => {
+            ("https://openrouter.ai/api/alpha/decisions", "typesafe/jev-1.13", "OPENROUTER_API_KEY")
+        }
+        ServicePreset::TypeSafe => {
+            ("https://api.typesafe.ai/v1/systemone", "jev-latest", "TYPESAFE_API_KEY")
+        }
+        ServicePreset::Concentrate => {
+            ("https://api.concentrate.ai/v1/systemone", "jev-1.13.0", "CONCENTRATE_API_KEY")
+        }
+        ServicePreset::Custom => return None,
+    };
+    Some(Usual { url, model, key_env })
+}
+
+fn check_url(url: &Url) -> Result<(), &'static str> {
+    if url.scheme() != "https" && !is_loopback(url) {
+        Err("must be HTTPS, unless it is on loopback")
+    } else if !url.username().is_empty() || url.password().is_some() {
+        Err("must not hold credentials: use `api_key_env` or `api_key_file`")
+    } else if url.query().is_some() || url.fragment().is_some() {
+        Err("must have no query or fragment")
+    } else {
+        Ok(())
+    }
+}

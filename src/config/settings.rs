@@ -1,0 +1,186 @@
+//! The config as the request path uses it.
+
+use std::{
+    collections::BTreeMap,
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use lru::LruCache;
+use parking_lot::Mutex;
+
+use super::{
+    Config, ConfigError, DecisionService, Environment, Key, Loaded, Provider, ProviderConfig, Slot,
+    Target, credentials, error::suggest, notes, presets, provider::preset_names,
+};
+use crate::domain::{Capability, Route, Tier};
+
+/// Clients choose these names, so only so many are remembered.
+const UNLISTED_TARGETS: NonZeroUsize = NonZeroUsize::new(256).expect("not zero");
+
+#[derive(Debug)]
+pub struct Settings {
+    pub config: Config,
+    /// The contents of `judge.prompt_file`.
+    pub judge_prompt: Option<String>,
+    /// The contents of `orchestration.template_file`.
+    pub orchestrator_template: Option<String>,
+    pub decision_service: Option<DecisionService>,
+    data_dir: PathBuf,
+    notes: Vec<String>,
+    providers: BTreeMap<String, Arc<Provider>>,
+    listed: BTreeMap<Route, Arc<Target>>,
+    unlisted: Mutex<LruCache<Route, Arc<Target>>>,
+    tiers: [Vec<Arc<Target>>; 2],
+    judge_routes: Vec<Arc<Target>>,
+}
+
+impl Settings {
+    pub(super) fn resolve(loaded: &Loaded) -> Result<Self, ConfigError> {
+        let Loaded { config, env, .. } = loaded;
+        let named = named_routes(config);
+        let providers = providers(config, &named, env)?;
+        let listed: BTreeMap<_, _> = (named.iter().map(|(_, route)| *route))
+            .chain(config.models.keys())
+            .filter_map(|route| {
+                let provider = providers.get(route.provider())?.clone();
+                Some((route.clone(), Arc::new(Target::new(route.clone(), provider, config))))
+            })
+            .collect();
+        let chain = |routes: &[Route]| {
+            let firsts = routes.iter().enumerate().filter(|(at, it)| !routes[..*at].contains(it));
+            firsts.filter_map(|(_, route)| listed.get(route).cloned()).collect()
+        };
+        let file = |key: [&str; 2], path: &Option<PathBuf>| {
+            path.as_ref().map(|path| credentials::named_file(&Key::new(key), path)).transpose()
+        };
+        let service = config.judge.service.as_ref().filter(|it| **it != Default::default());
+        let mut settings = Self {
+            config: config.clone(),
+            judge_prompt: file(["judge", "prompt_file"], &config.judge.prompt_file)?,
+            orchestrator_template: file(
+                ["orchestration", "template_file"],
+                &config.orchestration.template_file,
+            )?,
+            decision_service: service.map(|it| DecisionService::resolve(it, env)).transpose()?,
+            data_dir: loaded.data_dir.clone(),
+            notes: Vec::new(),
+            tiers: [Tier::Fast, Tier::Smart].map(|tier| chain(config.tiers.routes(tier))),
+            judge_routes: chain(&config.judge.routes),
+            unlisted: Mutex::new(LruCache::new(UNLISTED_TARGETS)),
+            providers,
+            listed,
+        };
+        settings.notes = notes::about(&settings);
+        Ok(settings)
+    }
+
+    /// Things to say out loud at start-up.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// In order, without repeats.
+    pub fn tier(&self, tier: Tier) -> &[Arc<Target>] {
+        &self.tiers[tier as usize]
+    }
+
+    /// `judge.routes`, else the fast tier.
+    pub fn judge_routes(&self) -> &[Arc<Target>] {
+        if self.judge_routes.is_empty() { self.tier(Tier::Fast) } else { &self.judge_routes }
+    }
+
+    /// Any model of a configured provider.
+    pub fn target(&self, route: &Route) -> Option<Arc<Target>> {
+        let known = self.listed.get(route).cloned();
+        known.or_else(|| self.unlisted.lock().get(route).cloned()).or_else(|| {
+            let provider = self.provider(route.provider())?.clone();
+            let target = Arc::new(Target::new(route.clone(), provider, &self.config));
+            self.unlisted.lock().put(route.clone(), target.clone());
+            Some(target)
+        })
+    }
+
+    /// The routes that a tier, a slot, the Judge or a `models` table names.
+    pub fn listed(&self) -> impl Iterator<Item = &Arc<Target>> {
+        self.listed.values()
+    }
+
+    pub fn is_listed(&self, route: &Route) -> bool {
+        self.listed.contains_key(route)
+    }
+
+    /// The tier whose chain has the route earliest; fast on a tie.
+    pub fn tier_of(&self, route: &Route) -> Option<Tier> {
+        let place =
+            |tier: &Tier| Some((self.tier(*tier).iter().position(|it| it.route == *route)?, *tier));
+        Tier::ALL.iter().filter_map(place).min().map(|(_, tier)| tier)
+    }
+
+    /// The model `name` at the provider that lists it, or at the only provider.
+    pub fn route_for_plain_name(&self, name: &str) -> Option<Route> {
+        let lister = self.providers().find(|it| it.models.iter().any(|model| model == name));
+        let in_a_route = || {
+            let mut targets = self.tiers.iter().flatten().chain(self.listed());
+            targets.find(|it| it.route.model() == name).map(|it| &it.provider)
+        };
+        let only = || self.providers().next().filter(|_| self.providers.len() == 1);
+        format!("{}/{name}", lister.or_else(in_a_route).or_else(only)?.name).parse().ok()
+    }
+
+    pub fn provider(&self, name: &str) -> Option<&Arc<Provider>> {
+        self.providers.get(name)
+    }
+
+    pub fn providers(&self) -> impl Iterator<Item = &Arc<Provider>> {
+        self.providers.values()
+    }
+
+    pub fn data_dir(&self) -> &Path {
+        &self.data_dir
+    }
+}
+
+/// The routes that make their provider a configured one, each with the key that names it.
+fn named_routes(config: &Config) -> Vec<(Key, &Route)> {
+    let mut named = Vec::new();
+    for tier in Tier::ALL {
+        let key = Key::new(["tiers", tier.as_str(), "routes"]);
+        named.extend(config.tiers.routes(*tier).iter().map(|route| (key.clone(), route)));
+    }
+    named.extend(config.judge.routes.iter().map(|route| (Key::new(["judge", "routes"]), route)));
+    for capability in Capability::ALL {
+        if let Some(Slot::Route(route)) = config.workers.slots.get(*capability) {
+            named.push((Key::new(["workers", "slots", capability.as_str()]), route));
+        }
+    }
+    named
+}
+
+fn providers(
+    config: &Config,
+    named: &[(Key, &Route)],
+    env: &Environment,
+) -> Result<BTreeMap<String, Arc<Provider>>, ConfigError> {
+    let in_models = config.models.keys().map(|it| (Key::new(["models", it.as_str()]), it));
+    for (key, route) in named.iter().cloned().chain(in_models) {
+        let name = route.provider();
+        if !config.providers.contains_key(name) && !presets().contains_key(name) {
+            let mut valid = preset_names();
+            valid.extend(config.providers.keys().map(String::as_str));
+            let advice = suggest(name, &valid);
+            let problem = format!(
+                "`{name}` is neither a preset nor a [providers.{name}] table with a base_url; {advice}"
+            );
+            return Err(ConfigError::at(&key, problem));
+        }
+    }
+    let bare = ProviderConfig::default();
+    let mut tables: BTreeMap<_, _> = named.iter().map(|(_, it)| (it.provider(), &bare)).collect();
+    tables.extend(config.providers.iter().map(|(name, table)| (name.as_str(), table)));
+    let resolve = |(name, table): (&str, _)| {
+        Ok((name.to_owned(), Arc::new(Provider::resolve(name, table, env)?)))
+    };
+    tables.into_iter().map(resolve).collect()
+}
