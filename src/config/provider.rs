@@ -11,7 +11,7 @@ use super::{
     error::{quoted, suggest},
     presets::{presets, serving},
 };
-use crate::domain::Api;
+use crate::{domain::Api, wire::adapt::Quirks};
 
 #[derive(Debug)]
 pub struct Provider {
@@ -27,6 +27,7 @@ pub struct Provider {
     pub models: Vec<String>,
     /// The preset whose request quirks it has.
     pub dialect: Option<&'static str>,
+    pub(super) quirks: Quirks,
     pub(super) price_lists: &'static [String],
     base: Url,
     urls: [Url; 3],
@@ -67,6 +68,7 @@ impl Provider {
             headers: headers(&key.child("headers"), table)?,
             models: table.models.clone(),
             dialect: kin.map(|(name, preset)| preset.like.as_ref().unwrap_or(name).as_str()),
+            quirks: table.quirks.clone(),
             price_lists: kin.map_or(&[], |(_, preset)| &preset.prices),
             urls: [url(Api::Chat)?, url(Api::Responses)?, url(Api::Messages)?],
             auth: table.auth.or_else(|| kin?.1.auth),

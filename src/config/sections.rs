@@ -13,7 +13,7 @@ pub use process::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::Route;
+use crate::{domain::Route, wire::adapt::Family};
 
 /// The settings of shift-router.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -48,4 +48,6 @@ pub struct Config {
     pub effort: EffortConfig,
     /// Where state and records are kept.
     pub store: Store,
+    /// Model families of your own, for judged effort.
+    pub families: Vec<Family>,
 }

@@ -12,9 +12,9 @@ use parking_lot::Mutex;
 
 use super::{
     Config, ConfigError, DecisionService, Environment, Key, Loaded, Provider, ProviderConfig, Slot,
-    Target, credentials, error::suggest, notes, presets, provider::preset_names,
+    Target, credentials, error::{quoted, suggest}, notes, presets, provider::preset_names,
 };
-use crate::domain::{Capability, Route, Tier};
+use crate::{domain::{Capability, Route, Tier}, wire::adapt::Profiles};
 
 /// Clients choose these names, so only so many are remembered.
 const UNLISTED_TARGETS: NonZeroUsize = NonZeroUsize::new(256).expect("not zero");
@@ -27,6 +27,7 @@ pub struct Settings {
     /// The contents of `orchestration.template_file`.
     pub orchestrator_template: Option<String>,
     pub decision_service: Option<DecisionService>,
+    pub profiles: Profiles,
     data_dir: PathBuf,
     notes: Vec<String>,
     providers: BTreeMap<String, Arc<Provider>>,
@@ -41,11 +42,12 @@ impl Settings {
         let Loaded { config, env, .. } = loaded;
         let named = named_routes(config);
         let providers = providers(config, &named, env)?;
+        let profiles = profiles(config)?;
         let listed: BTreeMap<_, _> = (named.iter().map(|(_, route)| *route))
             .chain(config.models.keys())
             .filter_map(|route| {
                 let provider = providers.get(route.provider())?.clone();
-                Some((route.clone(), Arc::new(Target::new(route.clone(), provider, config))))
+                Some((route.clone(), Arc::new(Target::new(route.clone(), provider, config, &profiles))))
             })
             .collect();
         let chain = |routes: &[Route]| {
@@ -69,6 +71,7 @@ impl Settings {
             tiers: [Tier::Fast, Tier::Smart].map(|tier| chain(config.tiers.routes(tier))),
             judge_routes: chain(&config.judge.routes),
             unlisted: Mutex::new(LruCache::new(UNLISTED_TARGETS)),
+            profiles,
             providers,
             listed,
         };
@@ -96,7 +99,7 @@ impl Settings {
         let known = self.listed.get(route).cloned();
         known.or_else(|| self.unlisted.lock().get(route).cloned()).or_else(|| {
             let provider = self.provider(route.provider())?.clone();
-            let target = Arc::new(Target::new(route.clone(), provider, &self.config));
+            let target = Arc::new(Target::new(route.clone(), provider, &self.config, &self.profiles));
             self.unlisted.lock().put(route.clone(), target.clone());
             Some(target)
         })
@@ -183,4 +186,20 @@ fn providers(
         Ok((name.to_owned(), Arc::new(Provider::resolve(name, table, env)?)))
     };
     tables.into_iter().map(resolve).collect()
+}
+
+fn profiles(config: &Config) -> Result<Profiles, ConfigError> {
+    let profiles = Profiles::new(&config.families)
+        .map_err(|error| ConfigError::at(&Key::new(["families"]), error.to_string()))?;
+    let ids: Vec<_> = profiles.families().iter().map(|family| family.id.as_str()).collect();
+    for (route, model) in &config.models {
+        if let Some(name) = &model.family
+            && !ids.iter().any(|id| id.eq_ignore_ascii_case(name))
+            && profiles.resolve(None, name, &[], None).family.is_none()
+        {
+            let problem = format!("{} is of no known family; {}", quoted(name), suggest(name, &ids));
+            return Err(ConfigError::at(&Key::new(["models", route.as_str(), "family"]), problem));
+        }
+    }
+    Ok(profiles)
 }

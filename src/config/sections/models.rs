@@ -9,6 +9,7 @@ use url::Url;
 use crate::{
     config::units::{OneOrMany, duration},
     domain::{Api, Price, Route, Tier, named_enum},
+    wire::adapt::Quirks,
 };
 
 named_enum! {
@@ -46,6 +47,8 @@ pub struct ProviderConfig {
     pub headers: BTreeMap<String, String>,
     /// Model names that go to this provider when a client asks for them and routing is off.
     pub models: Vec<String>,
+    /// What it demands or refuses, where that differs from its preset.
+    pub quirks: Quirks,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -88,8 +91,10 @@ pub struct ModelConfig {
     pub tools: Option<bool>,
     /// US dollars per million tokens.
     pub price: Option<Price>,
-    /// The id of its model family, when its name does not show it.
+    /// When its name does not show what it is: a family's id, or the name of the model behind it.
     pub family: Option<String>,
+    /// What it demands or refuses, where that differs from its provider.
+    pub quirks: Quirks,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
