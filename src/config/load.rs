@@ -192,7 +192,9 @@ fn origin<'a>(layers: &'a [(Origin, Value)], key: &Key) -> Option<&'a Origin> {
 /// Names the layer that set the error's key, or else the table that holds it.
 fn locate(layers: &[(Origin, Value)], error: ConfigError) -> ConfigError {
     let segments = error.key.as_ref().map_or(&[][..], Key::segments);
-    let found = (segments.len().clamp(1, 2)..=segments.len()).rev().find_map(|n| origin(layers, &Key::new(&segments[..n])));
+    let found = (segments.len().clamp(1, 2)..=segments.len())
+        .rev()
+        .find_map(|n| origin(layers, &Key::new(&segments[..n])));
     ConfigError { origin: found.cloned(), ..error }
 }
 

@@ -12,9 +12,15 @@ use parking_lot::Mutex;
 
 use super::{
     Config, ConfigError, DecisionService, Environment, Key, Loaded, Provider, ProviderConfig, Slot,
-    Target, credentials, error::{quoted, suggest}, notes, presets, provider::preset_names,
+    Target, credentials,
+    error::{quoted, suggest},
+    notes, presets,
+    provider::preset_names,
 };
-use crate::{domain::{Capability, Route, Tier}, wire::adapt::Profiles};
+use crate::{
+    domain::{Capability, Route, Tier},
+    wire::adapt::Profiles,
+};
 
 /// Clients choose these names, so only so many are remembered.
 const UNLISTED_TARGETS: NonZeroUsize = NonZeroUsize::new(256).expect("not zero");
@@ -47,7 +53,10 @@ impl Settings {
             .chain(config.models.keys())
             .filter_map(|route| {
                 let provider = providers.get(route.provider())?.clone();
-                Some((route.clone(), Arc::new(Target::new(route.clone(), provider, config, &profiles))))
+                Some((
+                    route.clone(),
+                    Arc::new(Target::new(route.clone(), provider, config, &profiles)),
+                ))
             })
             .collect();
         let chain = |routes: &[Route]| {
@@ -99,7 +108,8 @@ impl Settings {
         let known = self.listed.get(route).cloned();
         known.or_else(|| self.unlisted.lock().get(route).cloned()).or_else(|| {
             let provider = self.provider(route.provider())?.clone();
-            let target = Arc::new(Target::new(route.clone(), provider, &self.config, &self.profiles));
+            let target =
+                Arc::new(Target::new(route.clone(), provider, &self.config, &self.profiles));
             self.unlisted.lock().put(route.clone(), target.clone());
             Some(target)
         })
@@ -197,7 +207,8 @@ fn profiles(config: &Config) -> Result<Profiles, ConfigError> {
             && !ids.iter().any(|id| id.eq_ignore_ascii_case(name))
             && profiles.resolve(None, name, &[], None).family.is_none()
         {
-            let problem = format!("{} is of no known family; {}", quoted(name), suggest(name, &ids));
+            let problem =
+                format!("{} is of no known family; {}", quoted(name), suggest(name, &ids));
             return Err(ConfigError::at(&Key::new(["models", route.as_str(), "family"]), problem));
         }
     }

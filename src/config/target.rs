@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use super::{Config, ModelConfig, Provider, catalogue};
-use crate::{domain::{NanoUsd, Price, Route, Timestamp, Usage}, wire::adapt::{Profile, Profiles}};
+use crate::{
+    domain::{NanoUsd, Price, Route, Timestamp, Usage},
+    wire::adapt::{Profile, Profiles},
+};
 
 #[derive(Debug)]
 pub struct Target {
@@ -18,7 +21,12 @@ pub struct Target {
 }
 
 impl Target {
-    pub(super) fn new(route: Route, provider: Arc<Provider>, config: &Config, profiles: &Profiles) -> Self {
+    pub(super) fn new(
+        route: Route,
+        provider: Arc<Provider>,
+        config: &Config,
+        profiles: &Profiles,
+    ) -> Self {
         let model = config.models.get(&route).cloned().unwrap_or_default();
         let catalogue = catalogue::find(provider.price_lists, route.model());
         Self {
@@ -46,7 +54,12 @@ impl Target {
     }
 }
 
-fn profile(route: &Route, provider: &Provider, model: &ModelConfig, profiles: &Profiles) -> Profile {
+fn profile(
+    route: &Route,
+    provider: &Provider,
+    model: &ModelConfig,
+    profiles: &Profiles,
+) -> Profile {
     let overrides = [&provider.quirks, &model.quirks];
     let resolve = |name| profiles.resolve(provider.dialect, name, &overrides, model.max_output);
     let Some(family) = &model.family else { return resolve(route.model()) };
