@@ -1,0 +1,121 @@
+//! What a request says about reasoning, in any vendor's terms.
+
+use crate::{
+    domain::{Api, Effort},
+    wire::{
+        json::Json,
+        request::{Message, Request, Role},
+    },
+};
+
+/// The thinking budget that stands for each effort.
+const BUDGETS: [(Effort, u64); 6] = [
+    (Effort::Minimal, 1024),
+    (Effort::Low, 2048),
+    (Effort::Medium, 8192),
+    (Effort::High, 16_384),
+    (Effort::Xhigh, 32_768),
+    (Effort::Max, 60_000),
+];
+
+pub(super) fn budget_of(effort: Effort) -> u64 {
+    BUDGETS.iter().find(|(it, _)| *it == effort).map_or(0, |(_, budget)| *budget)
+}
+
+/// A budget never reads as `max`, which the router would then have to leave alone.
+fn effort_of(budget: u64) -> Effort {
+    let mut steps = BUDGETS[1..5].iter();
+    steps.find(|(_, limit)| budget <= *limit).map_or(Effort::Xhigh, |(effort, _)| *effort)
+}
+
+pub(super) fn level(value: Json<'_>) -> Option<Effort> {
+    Effort::ALL.iter().copied().find(|effort| value.is(effort.as_str()))
+}
+
+/// The top-level fields that concern reasoning, found in one pass.
+#[derive(Clone, Copy)]
+pub(super) struct Fields<'a> {
+    pub reasoning_effort: Json<'a>,
+    pub reasoning: Json<'a>,
+    pub thinking: Json<'a>,
+    pub enable_thinking: Json<'a>,
+    pub output_config: Json<'a>,
+    template: Json<'a>,
+}
+
+impl<'a> Fields<'a> {
+    pub fn of(request: &'a Request) -> Self {
+        let mut found = [Json::ABSENT; 6];
+        for (key, value) in request.root().members() {
+            match key.escaped().unwrap_or_default() {
+                b"reasoning_effort" => found[0] = value,
+                b"reasoning" => found[1] = value,
+                b"thinking" => found[2] = value,
+                b"enable_thinking" => found[3] = value,
+                b"output_config" => found[4] = value,
+                b"chat_template_kwargs" => found[5] = value,
+                _ => {}
+            }
+        }
+        let [reasoning_effort, reasoning, thinking, enable_thinking, output_config, template] =
+            found;
+        Self { reasoning_effort, reasoning, thinking, enable_thinking, output_config, template }
+    }
+
+    pub fn thinking_is(&self, kind: &str) -> bool {
+        self.thinking.get("type").is(kind)
+    }
+
+    /// Whether reasoning is turned off in a local server's chat template.
+    pub fn template_is_off(&self) -> bool {
+        ["enable_thinking", "thinking"]
+            .iter()
+            .any(|key| self.template.get(key).as_bool() == Some(false))
+    }
+
+    pub fn effort(&self) -> Option<Effort> {
+        let switches = [self.enable_thinking, self.reasoning.get("enabled")];
+        if self.thinking_is("disabled")
+            || self.template_is_off()
+            || switches.iter().any(|switch| switch.as_bool() == Some(false))
+        {
+            return Some(Effort::None);
+        }
+        let named = self
+            .reasoning_effort
+            .or(self.reasoning.get("effort"))
+            .or(self.output_config.get("effort"));
+        let budget = || self.thinking.get("budget_tokens").or(self.reasoning.get("max_tokens"));
+        level(named).or_else(|| budget().as_u64().map(effort_of))
+    }
+}
+
+/// The effort in force as the client sent the request; [`Effort::None`] if reasoning is off.
+pub fn sent_effort(request: &Request) -> Option<Effort> {
+    let top_level = Fields::of(request).effort();
+    if top_level == Some(Effort::None) { top_level } else { last_marker(request).or(top_level) }
+}
+
+pub(super) fn last_marker(request: &Request) -> Option<Effort> {
+    request.messages().rev().find_map(|message| marker(request.api(), message))
+}
+
+/// The effort that an entry of the history sets from there on.
+pub(super) fn marker(api: Api, message: Message<'_>) -> Option<Effort> {
+    let json = message.json;
+    match (api, message.role) {
+        (Api::Messages, Role::System) => level(json.get("output_config").get("effort")),
+        (Api::Responses, Role::Other) if json.get("type").is("configuration_update") => {
+            level(json.get("reasoning").get("effort"))
+        }
+        _ => None,
+    }
+}
+
+pub(super) fn forces_tool(request: &Request) -> bool {
+    let choice = request.root().get("tool_choice");
+    let kind = choice.get("type").or(choice);
+    let mode = choice.get("allowed_tools").get("mode").or(choice.get("mode"));
+    mode.is("required")
+        || ["required", "any", "tool", "function", "custom"].iter().any(|it| kind.is(it))
+}
