@@ -3,6 +3,8 @@
 pub mod adapt;
 pub mod error;
 pub mod json;
+pub mod notice;
+pub mod reply;
 pub mod request;
 pub mod splice;
 pub mod sse;

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use envelope::Envelope;
 use http::HeaderMap;
+pub(super) use render::response_failed;
 pub use render::{body, event};
 
 use super::json::{Json, Parser};
@@ -70,7 +71,7 @@ pub fn classify(status: u16, headers: &HeaderMap, body: &[u8], now: Timestamp) -
 }
 
 /// The error that a 200's body or one of its events holds, if any.
-pub fn inside_success(json: Json<'_>, now: Timestamp) -> Option<Failure> {
+pub(super) fn inside_success(json: Json<'_>, now: Timestamp) -> Option<Failure> {
     Envelope::is_error(json).then(|| conclude(200, &HeaderMap::new(), Envelope::read(json), now))
 }
 

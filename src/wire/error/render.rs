@@ -31,21 +31,28 @@ pub fn event(api: Api, failure: &Failure) -> Vec<u8> {
             let mut error = openai_error(failure);
             error["code"] = stream_code(failure).into();
             let (code, message) = (&error["code"], &error["message"]);
-            let first = json!({
+            let data = json!({
                 "type": "error", "sequence_number": 0,
                 "code": code, "message": message, "param": failure.param, "error": error,
             });
-            let second = json!({
-                "type": "response.failed", "sequence_number": 1,
-                "response": {
-                    "id": "resp_failed", "object": "response", "status": "failed", "output": [],
-                    "error": {"code": code, "message": message},
-                },
-            });
-            write_event(&mut out, Some("error"), first.to_string().as_bytes());
-            write_event(&mut out, Some("response.failed"), second.to_string().as_bytes());
+            write_event(&mut out, Some("error"), data.to_string().as_bytes());
+            out.append(&mut response_failed(failure));
         }
     }
+    out
+}
+
+/// The event that follows `error` in a Responses stream.
+pub(in crate::wire) fn response_failed(failure: &Failure) -> Vec<u8> {
+    let data = json!({
+        "type": "response.failed", "sequence_number": 1,
+        "response": {
+            "id": "resp_failed", "object": "response", "status": "failed", "output": [],
+            "error": {"code": stream_code(failure), "message": failure.message},
+        },
+    });
+    let mut out = Vec::new();
+    write_event(&mut out, Some("response.failed"), data.to_string().as_bytes());
     out
 }
 

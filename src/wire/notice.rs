@@ -1,0 +1,18 @@
+//! The router's own words in a conversation: adding them to replies, and taking them out of the
+//! history that comes back.
+
+use super::request::{Message, Role};
+
+/// Starts a route notice, which is one line and then a blank one.
+pub const NOTICE_PREFIX: &str = "[shift-router] ";
+/// The whole first line of the router's answer to a chat command.
+pub const COMMAND_REPLY_PREFIX: &str = "[shift-router]";
+
+pub fn is_command_reply(message: Message<'_>) -> bool {
+    let is_marked = |text: &[u8]| {
+        let rest = text.strip_prefix(COMMAND_REPLY_PREFIX.as_bytes());
+        rest.is_some_and(|it| it.is_empty() || it.starts_with(br"\n") || it.starts_with(br"\r\n"))
+    };
+    message.role == Role::Assistant
+        && message.texts().next().and_then(|text| text.escaped()).is_some_and(is_marked)
+}
