@@ -145,6 +145,7 @@ impl StreamReader {
                     from = end;
                 }
                 Fate::Unframed => {
+                    let start = end - event.raw.trim_ascii_start().len();
                     self.unframed = Some(piece[start..].to_vec());
                     return Ok(piece.slice(..start));
                 }

@@ -328,7 +328,7 @@ fn plain_replies_read_alike() {
             (reply.text.as_str(), reply.usage.unwrap().input, reply.usage_is_final),
             ("hi", 5, true)
         );
-        assert_eq!(run(api, &format!("{body:#}")).reply, reply);
+        assert_eq!(run(api, &format!("\n\n{body}")).reply, reply);
         for (body, class) in
             [("", Empty), ("{}", Empty), ("<html>", Server), ("rate limit", Server)]
         {
