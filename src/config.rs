@@ -6,6 +6,7 @@
 mod catalogue;
 mod conform;
 mod credentials;
+mod delegation;
 mod error;
 mod key;
 mod load;
@@ -19,6 +20,7 @@ mod settings;
 mod target;
 mod units;
 
+pub use delegation::{Delegation, DelegationTool, ReportFormat};
 pub use error::{ConfigError, Origin};
 pub use key::Key;
 pub use load::{Environment, Loaded, Sources};

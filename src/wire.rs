@@ -2,6 +2,7 @@
 
 pub mod adapt;
 pub mod error;
+pub mod history;
 pub mod json;
 pub mod notice;
 pub mod reply;

@@ -11,8 +11,8 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 use super::{
-    Config, ConfigError, DecisionService, Environment, Key, Loaded, Provider, ProviderConfig, Slot,
-    Target, credentials,
+    Config, ConfigError, DecisionService, Delegation, Environment, Key, Loaded, Provider,
+    ProviderConfig, Slot, Target, credentials,
     error::{quoted, suggest},
     notes, presets,
     provider::preset_names,
@@ -32,6 +32,7 @@ pub struct Settings {
     pub judge_prompt: Option<String>,
     /// The contents of `orchestration.template_file`.
     pub orchestrator_template: Option<String>,
+    pub delegation: Delegation,
     pub decision_service: Option<DecisionService>,
     pub profiles: Profiles,
     data_dir: PathBuf,
@@ -70,6 +71,7 @@ impl Settings {
         let mut settings = Self {
             config: config.clone(),
             judge_prompt: file(["judge", "prompt_file"], &config.judge.prompt_file)?,
+            delegation: Delegation::new(&config.orchestration.tools),
             orchestrator_template: file(
                 ["orchestration", "template_file"],
                 &config.orchestration.template_file,

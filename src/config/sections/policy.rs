@@ -152,6 +152,8 @@ pub struct Orchestration {
     /// Delegating ends once a task's workers have cost this many US dollars; 0 for no cap.
     #[schemars(range(min = 0, max = 1_000_000))]
     pub max_spend_usd: f64,
+    /// The names of further tools that start workers, beside those of the agents that are known.
+    pub tools: Vec<String>,
     /// A text file that replaces the instructions given to the delegating model.
     #[schemars(extend("format" = "path"))]
     pub template_file: Option<PathBuf>,
@@ -166,6 +168,7 @@ impl Default for Orchestration {
             max_rounds: 3,
             escalation_threshold: 2,
             max_spend_usd: 0.0,
+            tools: Vec::new(),
             template_file: None,
             audit: Audit::default(),
         }

@@ -1,0 +1,66 @@
+//! What is known about agents' delegation tools. The embedded file explains each field.
+
+use serde::Deserialize;
+
+const BUILT_IN: &str = include_str!("../../config/clients/delegation.toml");
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Delegation {
+    pub tools: Vec<DelegationTool>,
+    pub follow_ups: Vec<String>,
+    pub receipts: Vec<String>,
+    pub failure_openings: Vec<String>,
+    pub failure_fields: Vec<String>,
+    pub batch_entry: String,
+    pub batch_failure: String,
+    pub reports: Vec<ReportFormat>,
+}
+
+/// A tool that starts workers.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DelegationTool {
+    pub name: String,
+    /// It must take one of these. Empty if the name is enough.
+    pub arguments: Vec<String>,
+    pub batches: Vec<String>,
+}
+
+/// How a background worker's end is told to its parent.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ReportFormat {
+    pub opening: String,
+    pub wait_tool: Option<String>,
+    pub done: Vec<String>,
+    pub failed: Vec<String>,
+    pub pending: Vec<String>,
+    pub unknown: Vec<String>,
+}
+
+impl Delegation {
+    /// The built-in knowledge and the user's `orchestration.tools`.
+    pub fn new(user_tools: &[String]) -> Self {
+        let mut known: Self = toml::from_str(BUILT_IN).expect("the embedded file is valid");
+        for name in user_tools.iter().map(|it| it.trim()) {
+            match known.tools.iter_mut().find(|it| it.name == name) {
+                Some(tool) => tool.arguments.clear(),
+                None => {
+                    known.tools.push(DelegationTool { name: name.into(), ..Default::default() })
+                }
+            }
+        }
+        known
+    }
+
+    /// The tool that starts workers whose name passes the test.
+    pub fn tool(&self, is_named: impl Fn(&str) -> bool) -> Option<&DelegationTool> {
+        self.tools.iter().find(|tool| is_named(&tool.name))
+    }
+
+    /// Whether the name that passes the test gives work to a worker, new or not.
+    pub fn delegates(&self, is_named: impl Fn(&str) -> bool) -> bool {
+        self.tool(&is_named).is_some() || self.follow_ups.iter().any(|name| is_named(name))
+    }
+}

@@ -1,0 +1,261 @@
+//! The state of one orchestrated turn.
+//!
+//! Counts come from the history, which shows what the client really dispatched: a retry or a reply
+//! that never arrived adds nothing, and conversations that share a task because they opened alike
+//! each have their own counts. Only what a compaction takes out of the history is carried over.
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::{
+    audit,
+    cap::{self, Cap},
+    reports::{self, State},
+    workers::{self, CallId, Job, MAX_WORKERS, Reading},
+};
+use crate::{
+    config::{Delegation, Orchestration},
+    domain::{Id, NanoUsd},
+    wire::{
+        reply::ToolCall,
+        request::{Part, Request, Role},
+    },
+};
+
+const MAX_SPEND_ROWS: usize = 64;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    /// The client gave a session id, so every history is the same conversation's.
+    alone: bool,
+    /// How the turn opened at its first step.
+    opening: Option<u64>,
+    /// How it opens since the latest compaction, and the jobs from before that.
+    compacted: Option<(u64, Vec<Job>)>,
+    /// The jobs of the history observed last.
+    jobs: Vec<Job>,
+    /// The jobs of the latest reply, which no history has shown yet.
+    relayed: Vec<Job>,
+    /// Oldest first, each with the call that started the worker.
+    spends: Vec<(Option<u64>, WorkerSpend)>,
+    /// The spend of rows that were dropped to make room.
+    older_spend: NanoUsd,
+    refused: bool,
+    summarised: bool,
+}
+
+/// What one worker has cost.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct WorkerSpend {
+    /// The worker's conversation.
+    pub worker: Id,
+    pub calls: u32,
+    /// Calls whose cost is not known, and so not in `cost`.
+    pub unknown_calls: u32,
+    pub cost: NanoUsd,
+}
+
+/// A task, for people to read.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub rounds: u32,
+    pub max_rounds: u32,
+    pub escalations: u32,
+    pub pending: u32,
+    pub done: u32,
+    pub failed: u32,
+    pub unknown: u32,
+    /// The known part of what the workers cost.
+    pub spend: NanoUsd,
+    pub max_spend: Option<NanoUsd>,
+    /// The latest workers.
+    pub workers: Vec<WorkerSpend>,
+    /// The cap that holds, in words.
+    pub cap: Option<String>,
+}
+
+impl Task {
+    /// Without a session id of the client's own, several conversations may share the task.
+    pub fn new(has_session_id: bool) -> Self {
+        Self { alone: has_session_id, ..Self::default() }
+    }
+
+    /// Brings the counts in line with a step's history.
+    pub fn observe(&mut self, request: &Request, turn_start: Option<usize>, known: &Delegation) {
+        let from = turn_start.unwrap_or(0);
+        let (opening, has_replies) = opening(request, from);
+        let is_original = *self.opening.get_or_insert(opening) == opening;
+        let mut earlier = std::mem::take(&mut self.jobs);
+        let relayed = std::mem::take(&mut self.relayed);
+        if !is_original && self.compacted.as_ref().is_none_or(|(it, _)| *it != opening) {
+            // A compaction may swallow the latest reply before any step has shown it.
+            if !has_calls(request, from) {
+                earlier.extend(relayed);
+                earlier.truncate(MAX_WORKERS);
+            }
+            self.compacted = Some((opening, earlier.clone()));
+        }
+        let carried = match &self.compacted {
+            _ if self.alone && (has_replies || !is_original) => std::mem::take(&mut earlier),
+            Some((_, jobs)) if !is_original => jobs.clone(),
+            _ => Vec::new(),
+        };
+        let mut reading = Reading::new(known, carried, Some(earlier));
+        reading.read(request, from);
+        for job in &mut reading.jobs {
+            let lost = job.known_as.is_none() && !reading.calls.contains(&job.call);
+            if lost && job.state == Some(State::Pending) {
+                job.state = Some(State::Unknown);
+            }
+        }
+        self.jobs = reading.jobs;
+    }
+
+    /// Looks in a step of a later turn for the reports that this task still waits for.
+    pub fn observe_late(&mut self, request: &Request, known: &Delegation) {
+        let unconfirmed = std::mem::take(&mut self.relayed);
+        let confirmed = self.jobs.len();
+        self.jobs.extend(unconfirmed);
+        let mut reading = Reading::new(known, std::mem::take(&mut self.jobs), None);
+        reading.read(request, 0);
+        let Reading { mut jobs, calls, .. } = reading;
+        // The turn was aborted, perhaps before the client acted on its last reply.
+        jobs.extract_if(confirmed.., |job| !calls.contains(&job.call)).for_each(drop);
+        self.jobs = jobs;
+    }
+
+    /// Notes a reply that went to the client: its calls so far, and its text.
+    pub fn relayed(&mut self, calls: &[ToolCall], text: &str, known: &Delegation) {
+        self.relayed.clear();
+        for call in calls.iter().filter(|call| known.delegates(|name| call.name == name)) {
+            let name = reports::name(&call.id);
+            let same = self.jobs.iter().chain(&self.relayed).filter(|it| it.call.name == name);
+            let repeat = same.map(|it| it.call.repeat + 1).max().unwrap_or(0);
+            let id = CallId { name, repeat };
+            let ids = (id, self.relayed.first().map_or(id, |it| it.round));
+            let arguments = || call.arguments.as_str().into();
+            self.relayed.extend(workers::jobs_of(ids, |name| call.name == name, arguments, known));
+            self.relayed.truncate(MAX_WORKERS);
+        }
+        // A notification after the closing answer earns a short reply, which takes nothing back.
+        let has_workers = !self.jobs.is_empty();
+        self.summarised = self.relayed.is_empty()
+            && (self.summarised || (has_workers && calls.is_empty() && audit::has_summary(text)));
+    }
+
+    /// Adds the cost of one of a worker's calls; `None` if it is not known.
+    pub fn add_spend(&mut self, worker: Id, delegation_call: Option<&str>, cost: Option<NanoUsd>) {
+        let at = self.spends.iter().position(|(_, it)| it.worker == worker).unwrap_or_else(|| {
+            if self.spends.len() >= MAX_SPEND_ROWS {
+                self.older_spend += self.spends.remove(0).1.cost;
+            }
+            let row = WorkerSpend { worker, calls: 0, unknown_calls: 0, cost: NanoUsd::ZERO };
+            self.spends.push((None, row));
+            self.spends.len() - 1
+        });
+        let (call, row) = &mut self.spends[at];
+        *call = call.or(delegation_call.map(reports::name));
+        row.calls = row.calls.saturating_add(1);
+        row.unknown_calls = row.unknown_calls.saturating_add(cost.is_none().into());
+        row.cost += cost.unwrap_or_default();
+    }
+
+    /// The cap that holds for the history observed last. Rounds come last, since using them all
+    /// is the only way to reach a cap with nothing amiss.
+    pub fn cap(&self, config: &Orchestration) -> Option<Cap> {
+        let threshold = config.escalation_threshold.max(1);
+        if let Some(limit) = cap::spend_limit(config).filter(|limit| self.spend() >= *limit) {
+            Some(Cap::Spend(limit))
+        } else if self.escalations(threshold) >= threshold {
+            Some(Cap::Escalations(threshold))
+        } else if self.jobs.len() >= MAX_WORKERS {
+            Some(Cap::Workers)
+        } else {
+            (rounds(&self.jobs) >= config.max_rounds).then_some(Cap::Rounds(config.max_rounds))
+        }
+    }
+
+    /// Notes that the model delegated past a cap, and that its reply was withheld.
+    pub fn refuse(&mut self) {
+        self.refused = true;
+    }
+
+    /// Whether capped steps go without the delegation tools from now on.
+    pub fn tools_removed(&self) -> bool {
+        self.refused
+    }
+
+    /// Whether a worker has yet to report.
+    pub fn is_waiting(&self) -> bool {
+        self.count(State::Pending) > 0
+    }
+
+    pub fn summary(&self, config: &Orchestration) -> Summary {
+        Summary {
+            rounds: rounds(&self.jobs) + rounds(&self.relayed),
+            max_rounds: config.max_rounds,
+            escalations: self.escalations(config.escalation_threshold.max(1)),
+            pending: self.count(State::Pending),
+            done: self.count(State::Done),
+            failed: self.count(State::Failed),
+            unknown: self.count(State::Unknown),
+            spend: self.spend(),
+            max_spend: cap::spend_limit(config),
+            workers: self.own_spends().cloned().collect(),
+            cap: self.cap(config).map(|cap| cap.to_string()),
+        }
+    }
+
+    pub(super) fn is_summarised(&self) -> bool {
+        self.summarised
+    }
+
+    fn count(&self, state: State) -> u32 {
+        self.jobs.iter().chain(&self.relayed).filter(|it| it.state == Some(state)).count() as u32
+    }
+
+    /// How many times `threshold` workers in a row have failed.
+    fn escalations(&self, threshold: u32) -> u32 {
+        let has_ended = |job: &&Job| matches!(job.state, Some(State::Done | State::Failed));
+        let mut ended: Vec<&Job> = self.jobs.iter().filter(has_ended).collect();
+        ended.sort_by_key(|job| job.ended);
+        let runs = ended.split(|job| job.state == Some(State::Done));
+        runs.map(|run| run.len() as u32 / threshold).sum()
+    }
+
+    fn own_spends(&self) -> impl Iterator<Item = &WorkerSpend> {
+        let is_own = |call| self.jobs.iter().chain(&self.relayed).any(|it| it.call.name == call);
+        let own = self.spends.iter().filter(move |(call, _)| self.alone || call.is_none_or(is_own));
+        own.map(|(_, row)| row)
+    }
+
+    fn spend(&self) -> NanoUsd {
+        self.older_spend + self.own_spends().map(|row| row.cost).sum()
+    }
+}
+
+fn rounds(jobs: &[Job]) -> u32 {
+    jobs.chunk_by(|a, b| a.round == b.round).count() as u32
+}
+
+/// A hash of the turn up to the model's first reply, which only a compaction changes; and whether
+/// there is such a reply.
+fn opening(request: &Request, from: usize) -> (u64, bool) {
+    let mut hash = from as u64;
+    for message in request.messages().skip(from).filter(|it| it.role != Role::System) {
+        if message.role == Role::Assistant {
+            return (hash, true);
+        }
+        for part in message.parts() {
+            if let Part::Text(identity) | Part::ToolResult { id: identity, .. } = part {
+                hash = xxh3_64_with_seed(identity.raw(), hash);
+            }
+        }
+    }
+    (hash, false)
+}
+
+fn has_calls(request: &Request, from: usize) -> bool {
+    let mut parts = request.messages().skip(from).flat_map(|message| message.parts());
+    parts.any(|part| matches!(part, Part::ToolCall { .. }))
+}

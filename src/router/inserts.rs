@@ -1,0 +1,288 @@
+//! What the router has added to a conversation, and where.
+//!
+//! The client never sees an insert, so every later request arrives without it. Putting each one
+//! back in the same place keeps the provider's prompt cache, and the signatures of reasoning.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    domain::{Effort, Route},
+    wire::{
+        history::{self, Addition, Link},
+        request::Request,
+        splice::Splice,
+    },
+};
+
+const MAX_INSERTS: usize = 512;
+const MAX_TEXT_BYTES: usize = 256 * 1024;
+
+/// What an inserted text tells the model.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cue {
+    /// The orchestrator section.
+    Section,
+    /// The section does not apply for now.
+    Pause,
+    /// The section applies again.
+    Resume,
+    /// A cap is reached.
+    WrapUp,
+    /// The section was meant for this worker's parent.
+    Worker,
+}
+
+/// Where a text goes. Either way it belongs to the histories that hold a given message.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Placement {
+    System,
+    AfterMessage,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Content {
+    Text { cue: Cue, placement: Placement, text: Arc<str> },
+    Marker(Effort),
+}
+
+/// One link of a history's trail.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+struct Anchor {
+    link: usize,
+    hash: u64,
+}
+
+impl Anchor {
+    /// The end of a message, or of the nearest before it that has a link.
+    fn at(trail: &[Link], message: usize) -> Option<Self> {
+        let link = trail.iter().rposition(|it| it.message <= message)?;
+        Some(Self { link, hash: trail[link].hash })
+    }
+
+    fn find(self, trail: &[Link]) -> Option<Link> {
+        trail.get(self.link).copied().filter(|it| it.hash == self.hash)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Insert {
+    route: Route,
+    anchor: Anchor,
+    content: Content,
+}
+
+impl Insert {
+    fn text(&self) -> Option<&Arc<str>> {
+        match &self.content {
+            Content::Text { text, .. } => Some(text),
+            Content::Marker(_) => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Replayed {
+    pub any: bool,
+    pub has_markers: bool,
+    /// The effort of the last marker put back.
+    pub effort: Option<Effort>,
+}
+
+/// Every method takes the request as the client sent it, before any edit.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Inserts {
+    /// Oldest first.
+    all: Vec<Insert>,
+}
+
+impl Inserts {
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    /// Puts back each of the route's inserts whose history this request carries.
+    pub fn replay(&self, route: &Route, request: &Request, splice: &mut Splice<'_>) -> Replayed {
+        let mut replayed = Replayed::default();
+        let (mut system, mut additions) = (None, Vec::new());
+        for (link, content) in self.carried(route, request) {
+            replayed.any = true;
+            match content {
+                Content::Text { placement: Placement::System, text, .. } => system = Some(&**text),
+                Content::Text { text, .. } => {
+                    let Link { message, parts, .. } = link;
+                    additions.push(Addition::Text { message, parts, text });
+                }
+                &Content::Marker(effort) => {
+                    (replayed.has_markers, replayed.effort) = (true, Some(effort));
+                    additions.push(Addition::Marker { before: link.message, effort });
+                }
+            }
+        }
+        history::add(splice, request, system, &additions);
+        replayed
+    }
+
+    /// What this history has been told on this route, in order.
+    pub fn cues(&self, route: &Route, request: &Request) -> Vec<Cue> {
+        let cue = |(_, content): (Link, &Content)| match content {
+            Content::Text { cue, .. } => Some(*cue),
+            Content::Marker(_) => None,
+        };
+        self.carried(route, request).into_iter().filter_map(cue).collect()
+    }
+
+    /// Adds text for the histories that hold this request's messages up to index `message`.
+    pub fn add_text(
+        &mut self,
+        route: &Route,
+        request: &Request,
+        (placement, message): (Placement, usize),
+        cue: Cue,
+        text: &str,
+    ) {
+        let trail: Vec<Link> = history::trail(request).collect();
+        let Some(anchor) = Anchor::at(&trail, message) else { return };
+        let known = self.all.iter().filter_map(Insert::text).find(|it| ***it == *text);
+        let text = known.cloned().unwrap_or_else(|| text.into());
+        let content = Content::Text { cue, placement, text };
+        self.push(Insert { route: route.clone(), anchor, content }, &trail);
+    }
+
+    /// Changes effort from the message at index `before` on. A message has at most one marker,
+    /// so a retry adds nothing.
+    pub fn add_marker(&mut self, route: &Route, request: &Request, before: usize, effort: Effort) {
+        let trail: Vec<Link> = history::trail(request).collect();
+        let Some(anchor) = Anchor::at(&trail, before) else { return };
+        let same = |it: &&mut Insert| it.anchor == anchor && it.route == *route;
+        let content = Content::Marker(effort);
+        match self.all.iter_mut().filter(same).find(|it| it.text().is_none()) {
+            Some(marker) => marker.content = content,
+            None => self.push(Insert { route: route.clone(), anchor, content }, &trail),
+        }
+    }
+
+    /// In the order of the history.
+    fn carried(&self, route: &Route, request: &Request) -> Vec<(Link, &Content)> {
+        let own = self.all.iter().filter(|it| it.route == *route);
+        let Some(deepest) = own.clone().map(|it| it.anchor.link).max() else { return Vec::new() };
+        let trail: Vec<Link> = history::trail(request).take(deepest.saturating_add(1)).collect();
+        let mut found: Vec<_> =
+            own.filter_map(|it| Some((it.anchor.find(&trail)?, &it.content))).collect();
+        found.sort_by_key(|(link, _)| (link.message, link.parts));
+        found
+    }
+
+    fn push(&mut self, insert: Insert, trail: &[Link]) {
+        while self.is_full() {
+            match self.all.iter().position(|it| it.anchor.find(trail).is_none()) {
+                Some(unused) => drop(self.all.remove(unused)),
+                // Losing an insert in use costs the cache, so make room for many at that price.
+                None => drop(self.all.drain(..self.all.len().div_ceil(2))),
+            }
+        }
+        self.all.push(insert);
+    }
+
+    fn is_full(&self) -> bool {
+        let bytes: usize = self.all.iter().filter_map(Insert::text).map(|it| it.len()).sum();
+        self.all.len() >= MAX_INSERTS || bytes >= MAX_TEXT_BYTES
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::domain::Api;
+
+    fn route() -> Route {
+        "acme/large".parse().unwrap()
+    }
+
+    fn request(messages: &Value) -> Request {
+        Request::parse(Api::Messages, json!({"messages": messages}).to_string().into()).unwrap()
+    }
+
+    fn replay(inserts: &Inserts, route: &Route, messages: &Value) -> (Replayed, Value) {
+        let request = request(messages);
+        let mut splice = Splice::new(request.document());
+        let replayed = inserts.replay(route, &request, &mut splice);
+        let body: Value = serde_json::from_slice(&splice.finish().to_bytes()).unwrap();
+        (replayed, body["messages"].clone())
+    }
+
+    fn history(opening: &str, result: &str) -> Value {
+        json!([
+            {"role": "user", "content": opening},
+            {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "read"}]},
+            {"role": "user", "content": [
+                {"type": "tool_result", "tool_use_id": "1", "content": result},
+            ]},
+        ])
+    }
+
+    fn with_note() -> Inserts {
+        let (mut inserts, request) = (Inserts::default(), request(&history("secret", "long")));
+        inserts.add_text(&route(), &request, (Placement::AfterMessage, 2), Cue::WrapUp, "note");
+        inserts
+    }
+
+    #[test]
+    fn a_note_keeps_its_place_when_results_are_pruned_and_its_message_grows() {
+        let mut later = history("secret", "[cleared]");
+        later[0]["content"] = json!([{"type": "text", "text": "secret", "cache_control": {}}]);
+        later[2]["content"].as_array_mut().unwrap().push(json!({"type": "text", "text": "stop"}));
+        let (_, sent) = replay(&with_note(), &route(), &later);
+        assert_eq!(sent[2]["content"][1]["text"], "note");
+        assert_eq!(sent[2]["content"][2]["text"], "stop");
+    }
+
+    #[test]
+    fn another_route_or_history_gets_nothing() {
+        let (inserts, other) = (with_note(), "acme/small".parse().unwrap());
+        assert!(!replay(&inserts, &other, &history("secret", "long")).0.any);
+        assert!(!replay(&inserts, &route(), &history("other", "long")).0.any);
+        assert!(!replay(&inserts, &route(), &json!([history("secret", "")[0]])).0.any);
+    }
+
+    #[test]
+    fn saved_inserts_hold_no_conversation_text_and_load_again() {
+        let saved = serde_json::to_string(&with_note()).unwrap();
+        assert!(!saved.contains("secret"));
+        assert_eq!(serde_json::from_str::<Inserts>(&saved).unwrap(), with_note());
+    }
+
+    #[test]
+    fn a_retry_leaves_one_marker() {
+        let (mut inserts, messages) = (Inserts::default(), history("hi", "r"));
+        for effort in [Effort::Low, Effort::High, Effort::High] {
+            inserts.add_marker(&route(), &request(&messages), 0, effort);
+        }
+        let (replayed, sent) = replay(&inserts, &route(), &messages);
+        assert_eq!(replayed, Replayed { any: true, has_markers: true, effort: Some(Effort::High) });
+        assert_eq!(sent[0]["output_config"]["effort"], "high");
+        assert_eq!(sent[1], messages[0]);
+    }
+
+    #[test]
+    fn inserts_that_the_history_has_lost_make_room_first() {
+        let mut inserts = with_note();
+        for n in 0..MAX_INSERTS * 2 {
+            let mut messages = history("secret", "long");
+            messages
+                .as_array_mut()
+                .unwrap()
+                .push(json!({"role": "user", "content": n.to_string()}));
+            inserts.add_marker(&route(), &request(&messages), 3, Effort::Low);
+        }
+        assert_eq!(inserts.all.len(), MAX_INSERTS);
+        assert!(replay(&inserts, &route(), &history("secret", "long")).0.any);
+    }
+}

@@ -1,0 +1,170 @@
+//! Additions to a request's history and removals from its tools, valid in each API.
+//!
+//! An addition comes out the same whether the client wrote a message as a string or as parts, and
+//! wherever it put `cache_control`, so replaying it keeps the provider's prompt cache.
+
+mod tools;
+mod trail;
+
+pub use tools::remove_tools;
+pub use trail::{Link, trail};
+
+use super::{
+    json::{Json, Kind, quote},
+    request::{Message, Part, Request, Role},
+    splice::Splice,
+};
+use crate::domain::{Api, Effort};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Addition<'a> {
+    /// User text after the first `parts` parts of a message; `usize::MAX` for after all of them.
+    Text { message: usize, parts: usize, text: &'a str },
+    /// A change of effort before a message. Chat has no form of its own and gets that of Messages.
+    Marker { before: usize, effort: Effort },
+}
+
+/// Adds text at the end of the first system message, which is created only if there is none.
+fn add_to_system(splice: &mut Splice<'_>, request: &Request, text: &str) {
+    let (api, root) = (request.api(), request.root());
+    // In Messages, a system message inside the history is a reminder, not the system prompt.
+    let first = request.message(0).filter(|it| it.role == Role::System && api != Api::Messages);
+    let content = request.instructions().or(first.map_or(Json::ABSENT, |it| it.content));
+    match (content.kind(), api, first) {
+        (Kind::Array, ..) => splice.push(content, text_part(api, &quote(text))),
+        (Kind::String, ..) => {
+            let (end, quoted) = (content.span().end - 1, quote(text));
+            splice.replace_range(end..end, [br"\n\n", &quoted[1..quoted.len() - 1]].concat());
+        }
+        (_, Api::Messages, _) => splice.set(root, "system", quote(text)),
+        (_, Api::Responses, _) => splice.set(root, "instructions", quote(text)),
+        (_, Api::Chat, Some(first)) => splice.set(first.json, "content", quote(text)),
+        (_, Api::Chat, None) => {
+            let history = request.history();
+            splice.insert_before(history, history.first(), message("system", &quote(text)));
+        }
+    }
+}
+
+/// Adds `system` text, if any, and makes the additions; those at one place keep their order.
+/// None comes between a call and its result. Call it once for a splice, since a string may have
+/// to become a list.
+pub fn add(
+    splice: &mut Splice<'_>,
+    request: &Request,
+    system: Option<&str>,
+    additions: &[Addition<'_>],
+) {
+    if let Some(text) = system {
+        add_to_system(splice, request, text);
+    }
+    let api = request.api();
+    let mut strings = Vec::new();
+    for addition in additions {
+        let (before, item) = match *addition {
+            Addition::Marker { before, effort } => (before, marker(api, effort)),
+            Addition::Text { message: index, parts, text } => {
+                let Some(host) = request.message(index) else { continue };
+                if takes_parts(api, host) {
+                    let part = text_part(api, &quote(text));
+                    if host.content.kind() == Kind::String {
+                        let own = text_part(api, host.content.raw());
+                        List::of(&mut strings, host.content, own).items.push(part);
+                    } else {
+                        splice.insert_before(host.content, part_after(host, parts), part);
+                    }
+                    continue;
+                }
+                (index + 1, message("user", &quote(text)))
+            }
+        };
+        let history = request.history();
+        if history.kind() == Kind::String {
+            let list = List::of(&mut strings, history, message("user", history.raw()));
+            list.insert(before == 0, item);
+        } else {
+            let next = request.message(past_results(request, before));
+            splice.insert_before(history, next.map_or(Json::ABSENT, |it| it.json), item);
+        }
+    }
+    for list in strings {
+        splice.replace(list.string, [b"[", &list.items.join(&b',')[..], b"]"].concat());
+    }
+}
+
+/// A string that is being turned into a list of itself and what is added around it.
+struct List<'a> {
+    string: Json<'a>,
+    items: Vec<Vec<u8>>,
+    own: usize,
+}
+
+impl<'a> List<'a> {
+    fn of<'l>(lists: &'l mut Vec<Self>, string: Json<'a>, own: Vec<u8>) -> &'l mut Self {
+        let known = lists.iter().position(|it| it.string.position() == string.position());
+        let at = known.unwrap_or_else(|| {
+            lists.push(Self { string, items: vec![own], own: 0 });
+            lists.len() - 1
+        });
+        &mut lists[at]
+    }
+
+    fn insert(&mut self, before_own: bool, item: Vec<u8>) {
+        self.items.insert(if before_own { self.own } else { self.items.len() }, item);
+        self.own += usize::from(before_own);
+    }
+}
+
+/// Many chat templates refuse two user messages in a row. Responses has no such rule, and
+/// Anthropic refuses the empty text block that an empty string would become.
+fn takes_parts(api: Api, host: Message<'_>) -> bool {
+    let has_content = matches!(host.content.kind(), Kind::Array | Kind::String);
+    api != Api::Responses && host.role == Role::User && has_content && !host.content.is("")
+}
+
+/// Tool results must lead their message, so text goes after the last of them.
+fn part_after(host: Message<'_>, parts: usize) -> Json<'_> {
+    let mut later = host.content.items().skip(parts);
+    later.find(|block| !is_result(Part::of_block(*block))).unwrap_or(Json::ABSENT)
+}
+
+/// The first index, from this one on, that is not inside an exchange of calls and results.
+fn past_results(request: &Request, mut index: usize) -> usize {
+    let is_call = |part| matches!(part, Part::ToolCall { .. });
+    while let Some(next) = request.message(index) {
+        let previous = index.checked_sub(1).and_then(|it| request.message(it));
+        let more_calls =
+            next.role == Role::Assistant && previous.is_some_and(|it| it.parts().any(is_call));
+        if !more_calls && !next.parts().any(is_result) {
+            break;
+        }
+        index += 1;
+    }
+    index
+}
+
+fn is_result(part: Part<'_>) -> bool {
+    matches!(part, Part::ToolResult { .. })
+}
+
+fn text_part(api: Api, quoted: &[u8]) -> Vec<u8> {
+    let kind: &[u8] = if api == Api::Responses { b"input_text" } else { b"text" };
+    [br#"{"type":""#, kind, br#"","text":"#, quoted, b"}"].concat()
+}
+
+fn message(role: &str, quoted: &[u8]) -> Vec<u8> {
+    [br#"{"role":""#, role.as_bytes(), br#"","content":"#, quoted, b"}"].concat()
+}
+
+fn marker(api: Api, effort: Effort) -> Vec<u8> {
+    let opening: &[u8] = match api {
+        Api::Responses => br#"{"type":"configuration_update","reasoning":{"effort":""#,
+        Api::Chat | Api::Messages => {
+            br#"{"role":"system","content":[],"output_config":{"effort":""#
+        }
+    };
+    [opening, effort.as_str().as_bytes(), br#""}}"#].concat()
+}
+
+#[cfg(test)]
+mod tests;

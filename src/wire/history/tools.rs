@@ -1,0 +1,55 @@
+//! Takes tools off a request and mends whatever referred to them.
+
+use crate::wire::{json::Json, request::Request, splice::Splice};
+
+/// Removes every tool whose name, a JSON string, is `unwanted`. Says whether there was one.
+pub fn remove_tools(
+    splice: &mut Splice<'_>,
+    request: &Request,
+    unwanted: impl Fn(Json<'_>) -> bool,
+) -> bool {
+    if !request.tools().any(|tool| unwanted(tool.name)) {
+        return false;
+    }
+    let root = request.root();
+    let choice = root.get("tool_choice");
+    if !prune(splice, root.get("tools"), &unwanted) {
+        // Providers refuse an empty list, and these two without a list.
+        for key in ["tools", "tool_choice", "parallel_tool_calls"] {
+            splice.remove(root, key);
+        }
+        return true;
+    }
+    let allowed = choice.get("allowed_tools").or(choice).get("tools");
+    let left_with_none = allowed.first().exists() && !prune(splice, allowed, &unwanted);
+    if left_with_none || unwanted(name_of(choice)) {
+        splice.remove(root, "tool_choice");
+    }
+    true
+}
+
+/// Removes unwanted tools, and namespaces that they empty. Says whether any tool is left.
+fn prune(splice: &mut Splice<'_>, list: Json<'_>, unwanted: &impl Fn(Json<'_>) -> bool) -> bool {
+    let mut last_kept = Json::ABSENT;
+    for tool in list.items() {
+        let nested = tool.get("tools");
+        let keep = match nested.first().exists() {
+            true => prune(splice, nested, unwanted),
+            false => !unwanted(name_of(tool)),
+        };
+        if keep {
+            last_kept = tool;
+            continue;
+        }
+        splice.remove_item(list, tool);
+        let breakpoint = tool.get("cache_control");
+        if breakpoint.is_set() && !last_kept.get("cache_control").is_set() {
+            splice.set(last_kept, "cache_control", breakpoint.raw());
+        }
+    }
+    last_kept.exists()
+}
+
+fn name_of(tool: Json<'_>) -> Json<'_> {
+    tool.get("function").or(tool.get("custom")).or(tool).get("name")
+}
