@@ -15,7 +15,8 @@
 //!    [`remove_tools`]. A fork starts with a clone of its parent's inserts.
 //! 4. **The reply of a capped step** is held back. If it [`delegates`], call [`Task::refuse`] and
 //!    ask again. If it does so even without the tools, answer with [`Cap::last_word`].
-//! 5. **A reply that is relayed** goes to [`Task::relayed`]. If it called no tool and the task is
+//! 5. **A reply that is relayed**, read with `capture_calls` and `capture_text`, goes to
+//!    [`Task::relayed`] before its end reaches the client. If it called no tool and the task is
 //!    not waiting, take [`audit::Checks::of`]. With the review on, send [`audit::PROMPT`] and
 //!    [`audit::evidence`] to the fast tier, detached. [`audit::Checks::record`] gives the record.
 //! 6. **Each call of a worker** goes to its parent's [`Task::add_spend`].

@@ -28,7 +28,11 @@ fn route() -> Route {
 
 impl Forwarder {
     fn send(&mut self, client: &Client, turn: Turn) -> Value {
-        let (request, chain) = (parse(client.api, &with_breakpoint(client)), [route()]);
+        self.forward(&parse(client.api, &with_breakpoint(client)), client.turn_start, turn)
+    }
+
+    fn forward(&mut self, request: &Request, turn_start: Option<usize>, turn: Turn) -> Value {
+        let chain = [route()];
         let (config, template) = (&self.config, self.template);
         let stance = match turn {
             Turn::Plain => Stance::Plain,
@@ -37,11 +41,11 @@ impl Forwarder {
                 Stance::Lead(Lead { config, template, tool: "task", fast: &[], smart: &chain, cap })
             }
         };
-        let (turn_start, cold) = (client.turn_start, !std::mem::replace(&mut self.warm, true));
-        let step = Step { request: &request, route: &chain[0], turn_start, cold };
+        let cold = !std::mem::replace(&mut self.warm, true);
+        let step = Step { request, route: &chain[0], turn_start, cold };
         add_inserts(&mut self.inserts, step, stance);
         let mut splice = Splice::new(request.document());
-        self.inserts.replay(step.route, &request, &mut splice);
+        self.inserts.replay(step.route, request, &mut splice);
         serde_json::from_slice(&splice.finish().to_bytes()).unwrap()
     }
 }
@@ -131,6 +135,27 @@ proptest! {
             }
             client.human("again");
         }
+    }
+}
+
+#[test]
+fn what_a_recorded_agent_extends_is_forwarded_extended() {
+    for run in ["claude", "codex", "opencode", "pi", "dsh", "dsh-native", "qwen-deleg", "cline"] {
+        let (mut forwarder, mut turns, mut extended) = (Forwarder::default(), 0, 0);
+        let (mut received, mut sent) = (Vec::new(), Vec::new());
+        for (api, body, is_new) in recorded::steps(run) {
+            turns += usize::from(is_new);
+            let cap = (!is_new).then_some(Cap::Rounds(3));
+            let turn = if turns % 3 == 0 { Turn::Plain } else { Turn::Lead(cap) };
+            let forwarded = forwarder.forward(&parse(api, &body), None, turn);
+            assert!(sections(&forwarded) == 1 || matches!(turn, Turn::Plain), "{run} {turns}");
+            if blocks(&body).starts_with(&received) {
+                assert!(blocks(&forwarded).starts_with(&sent), "{run}, turn {turns}");
+                extended += 1;
+            }
+            (received, sent) = (blocks(&body), blocks(&forwarded));
+        }
+        assert!(extended > 5, "{run} extended its history only {extended} times");
     }
 }
 

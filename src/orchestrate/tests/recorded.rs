@@ -8,20 +8,24 @@ use flate2::read::GzDecoder;
 use super::*;
 use crate::wire::request::Role;
 
+/// The main agent's steps: the API, the body, and whether it starts a turn.
+pub(super) fn steps(run: &str) -> impl Iterator<Item = (Api, Value, bool)> {
+    let path = format!("{}/tests/fixtures/agents/{run}.jsonl.gz", env!("CARGO_MANIFEST_DIR"));
+    BufReader::new(GzDecoder::new(File::open(path).unwrap())).lines().filter_map(|line| {
+        let mut line: Value = serde_json::from_str(&line.unwrap()).unwrap();
+        let api = *Api::ALL.iter().find(|api| line["path"].to_string().contains(api.path()))?;
+        let is_new = line["expect"] == "new_turn";
+        (is_new || line["expect"] == "continuation").then(|| (api, line["body"].take(), is_new))
+    })
+}
+
 /// Each state that each delegating turn went through, such as `pending done`.
 fn lives(run: &str, tool: &str) -> Vec<String> {
-    let path = format!("{}/tests/fixtures/agents/{run}.jsonl.gz", env!("CARGO_MANIFEST_DIR"));
     let mut lives: Vec<Vec<&str>> = Vec::new();
     let (mut task, mut turn_start) = (Task::default(), None);
-    for line in BufReader::new(GzDecoder::new(File::open(path).unwrap())).lines() {
-        let line: Value = serde_json::from_str(&line.unwrap()).unwrap();
-        if line["expect"] != "new_turn" && line["expect"] != "continuation" {
-            continue;
-        }
-        let path = line["path"].as_str().unwrap();
-        let api = *Api::ALL.iter().find(|api| path.contains(api.path())).unwrap();
-        let request = parse(api, &line["body"]);
-        if line["expect"] == "new_turn" {
+    for (api, body, is_new) in steps(run) {
+        let request = parse(api, &body);
+        if is_new {
             assert_eq!(offered(&request, &KNOWN), Some(tool), "{run}");
             task = Task::default();
             turn_start = request.messages().rposition(|it| it.role == Role::User);
