@@ -31,9 +31,15 @@ impl Policy {
         if confidence + DECIMAL_SLACK < self.min_confidence {
             return Err(HoldCause::LowConfidence);
         }
-        let smart = if verdict.tier == Tier::Smart { confidence } else { 1.0 - confidence };
-        Ok(if smart + DECIMAL_SLACK >= self.threshold { Tier::Smart } else { Tier::Fast })
+        Ok(tier_at(self.threshold, verdict))
     }
+}
+
+/// The tier that a verdict calls for at a threshold.
+pub fn tier_at(threshold: f64, verdict: &Verdict) -> Tier {
+    let confidence = verdict.confidence.unwrap_or(1.0);
+    let smart = if verdict.tier == Tier::Smart { confidence } else { 1.0 - confidence };
+    if smart + DECIMAL_SLACK >= threshold { Tier::Smart } else { Tier::Fast }
 }
 
 /// A conversation's routing state between turns.

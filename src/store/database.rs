@@ -7,6 +7,8 @@ pub(super) mod files;
 mod migrate;
 #[cfg(test)]
 pub(super) mod testing;
+#[cfg(test)]
+mod tests;
 mod value;
 
 use std::{

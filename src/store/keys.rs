@@ -3,6 +3,8 @@
 mod limits;
 mod ring;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

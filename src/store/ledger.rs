@@ -1,18 +1,39 @@
 //! The record of every call, decision and audit.
 //!
 //! [`Ledger`] is the write side: a bounded queue that one thread drains in batches.
+//! [`History`] is the read side, and needs no server.
 
 mod batch;
+mod decisions;
+mod feedback;
+mod filter;
+mod report;
 mod rows;
 mod spool;
 mod sums;
+mod table;
+#[cfg(test)]
+mod tests;
+mod timeline;
+mod turns;
 mod writer;
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
+pub use decisions::{Cursor, DecisionPage, DecisionQuery, JudgeStats, Latency, RatedDecision};
+pub use feedback::{
+    Classes, Conclusion, FeedbackGroup, FeedbackReport, GearAdvice, RateError, Rating,
+};
+pub use filter::{Filter, InvalidPeriod};
 use parking_lot::Mutex;
+pub use report::{
+    Figures, Grouping, KeySpend, Overhead, OverheadPart, Report, ReportQuery, ReportRow, TierCalls,
+    TierShare, Tokens, UnknownCalls,
+};
 use serde::{Deserialize, Serialize};
+pub use timeline::{Event, TaskSpend, Timeline, Worker};
 use tokio::sync::{Notify, mpsc, oneshot};
+pub use turns::{Spent, Turn};
 
 use super::database::Database;
 use crate::domain::{AuditRecord, CallRecord, DecisionRecord};
@@ -46,8 +67,21 @@ pub struct Health {
 /// Cheap to clone. Dropping the last clone writes what is queued, but only `flush` waits for that.
 #[derive(Clone)]
 pub struct Ledger {
+    history: History,
     shared: Arc<Shared>,
     flushes: mpsc::Sender<oneshot::Sender<()>>,
+}
+
+/// Reports, queries and ratings. Cheap to clone. Given a key, a query sees only that key's rows.
+#[derive(Clone)]
+pub struct History {
+    database: Database,
+}
+
+impl History {
+    pub fn new(database: &Database) -> Self {
+        Self { database: database.clone() }
+    }
 }
 
 #[derive(Default)]
@@ -68,7 +102,7 @@ impl Ledger {
     /// Rows older than `retention` are deleted; totals and ratings stay.
     pub fn open(database: &Database, retention: Duration) -> Self {
         let (flushes, requests) = mpsc::channel(64);
-        let ledger = Self { shared: Arc::default(), flushes };
+        let ledger = Self { history: History::new(database), shared: Arc::default(), flushes };
         if let Err(error) =
             writer::start(database.separate(), ledger.shared.clone(), retention, requests)
         {
@@ -97,6 +131,11 @@ impl Ledger {
         if self.flushes.send(done).await.is_ok() {
             let _ = wait.await;
         }
+    }
+
+    /// Sees a recorded entry within half a second, or at once after [`Self::flush`].
+    pub fn history(&self) -> &History {
+        &self.history
     }
 
     pub fn health(&self) -> Health {

@@ -1,7 +1,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::KeyError;
-use crate::domain::{Gear, NanoUsd, Tier};
+use crate::{
+    domain::{Gear, NanoUsd, Tier},
+    store::dollars,
+};
 
 /// What one key may do. `None` is no limit. In JSON, amounts are dollars.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -45,19 +48,5 @@ impl Limits {
             }
         }
         Ok(self)
-    }
-}
-
-mod dollars {
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    use super::NanoUsd;
-
-    pub fn serialize<S: Serializer>(amount: &Option<NanoUsd>, out: S) -> Result<S::Ok, S::Error> {
-        amount.map(NanoUsd::usd).serialize(out)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Option<NanoUsd>, D::Error> {
-        Ok(Option::deserialize(input)?.map(NanoUsd::from_usd))
     }
 }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::Entry;
 use crate::{
     domain::{
-        Api, AuditRecord, CallRecord, DecisionRecord, Effort, ErrorClass, HoldCause, Tier, Usage,
+        Api, AuditRecord, CallRecord, DecisionRecord, Effort, ErrorClass, HoldCause, Id, Tier,
+        Timestamp, Usage,
     },
-    store::database::{Value, values},
+    store::database::{DatabaseError, Row, Value, values},
 };
 
 pub const CALL_COLUMNS: &str = "at, id, key, session, conversation, decision, task, step, \
@@ -90,6 +91,46 @@ pub fn call(call: &&CallRecord) -> [Value; 27] {
         call.first_output_ms,
         call.duration_ms,
     ]
+}
+
+pub fn read_call(row: &mut Row) -> Result<CallRecord, DatabaseError> {
+    Ok(CallRecord {
+        at: Timestamp(row.count()?),
+        id: Id(row.count()?),
+        key: row.get::<String>()?.into(),
+        session: row.get::<String>()?.into(),
+        conversation: Id(row.count()?),
+        decision: row.unsigned()?.map(Id),
+        task: row.unsigned()?.map(Id),
+        step: row.parsed()?,
+        purpose: row.parsed()?,
+        api: row.optional()?,
+        tier: row.optional()?,
+        route: row.parsed()?,
+        effort: row.optional()?,
+        outcome: row.parsed()?,
+        error: row.optional()?,
+        status: row.unsigned()?.map(|status| status as u16),
+        usage: read_usage(row)?,
+        cost: row.money()?,
+        baseline: row.money()?,
+        estimate: row.money()?,
+        first_output_ms: row.unsigned()?.map(|ms| ms as u32),
+        duration_ms: row.count()? as u32,
+    })
+}
+
+pub fn read_usage(row: &mut Row) -> Result<Option<Usage>, DatabaseError> {
+    let input = row.unsigned()?;
+    let usage = Usage {
+        input: input.unwrap_or(0),
+        cache_read: row.count()?,
+        cache_write: row.count()?,
+        cache_write_1h: row.count()?,
+        output: row.count()?,
+        reasoning: row.count()?,
+    };
+    Ok(input.map(|_| usage))
 }
 
 pub fn decision(decision: &&DecisionRecord) -> [Value; 9] {

@@ -4,7 +4,7 @@ use std::{array, collections::BTreeMap, ops::AddAssign};
 
 use crate::{
     domain::{CallRecord, NanoUsd, Outcome, Purpose, Tier, Timestamp, Usage},
-    store::database::{Connection, DatabaseError, Value, values},
+    store::database::{Connection, DatabaseError, Row, Value, values},
 };
 
 /// Every time zone's days and hours begin on a quarter hour.
@@ -27,6 +27,10 @@ macro_rules! sums {
 
         impl Sums {
             pub const COLUMNS: &[&str] = &[$(stringify!($field)),+];
+
+            pub fn read(row: &mut Row) -> Result<Self, DatabaseError> {
+                Ok(Self { $($field: row.get()?),+ })
+            }
 
             fn to_array(self) -> [i64; Self::COLUMNS.len()] {
                 [$(self.$field),+]

@@ -1,0 +1,293 @@
+//! Calls, tokens, cost and savings over a period, read from the totals alone.
+
+mod figures;
+mod render;
+
+use std::{collections::BTreeMap, ops::Range};
+
+use figures::Tally;
+pub use figures::{Figures, Overhead, OverheadPart, TierCalls, TierShare, Tokens, UnknownCalls};
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Filter, History,
+    filter::{from_jiff, local, start_of},
+    sums::{DAY_MS, QUARTER_MS, Series, Sums},
+};
+use crate::{
+    domain::{NanoUsd, Timestamp, named_enum},
+    store::database::{Connection, DatabaseError, values},
+};
+
+const HOUR_MS: u64 = 4 * QUARTER_MS;
+const IN_RANGE: &str = "series = $1 AND start >= $2 AND start < $3 AND ($4 IS NULL OR key = $4)";
+
+named_enum! {
+    pub enum Grouping {
+        Day = "day",
+        Hour = "hour",
+        Tier = "tier",
+        Route = "route",
+        Key = "key",
+        Session = "session",
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct ReportQuery {
+    pub filter: Filter,
+    /// None gives the totals alone.
+    pub by: Option<Grouping>,
+    /// Where days and hours begin.
+    pub zone: TimeZone,
+    /// How many of the costliest sessions to list. Other groupings list every row.
+    pub max_sessions: u32,
+}
+
+impl Default for ReportQuery {
+    fn default() -> Self {
+        Self { filter: Filter::default(), by: None, zone: TimeZone::system(), max_sessions: 100 }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub total: Figures,
+    /// The period asked for, widened to whole quarter hours, in RFC 3339 with the local offset.
+    pub since: Option<String>,
+    pub until: Option<String>,
+    pub key: Option<String>,
+    /// Entries of any key that could not be stored in this period, and are in no figure.
+    pub lost_rows: u64,
+    pub by: Option<Grouping>,
+    /// Times oldest first, the rest costliest first.
+    pub rows: Vec<ReportRow>,
+    /// Whether the totals include sessions that `rows` leaves out.
+    pub truncated: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ReportRow {
+    /// Empty for calls with no tier, key or session.
+    pub name: String,
+    /// When the day or hour began.
+    pub start: Option<Timestamp>,
+    /// The key that a session belongs to.
+    pub key: Option<String>,
+    /// When its latest call ended.
+    pub last_at: Timestamp,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+/// What a key has spent, with overhead and estimates.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct KeySpend {
+    pub today: NanoUsd,
+    pub month: NanoUsd,
+}
+
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Label {
+    start: Option<Timestamp>,
+    name: String,
+    key: Option<String>,
+}
+
+type Groups = BTreeMap<Label, Tally>;
+
+impl History {
+    pub async fn report(&self, query: &ReportQuery) -> Result<Report, DatabaseError> {
+        let ReportQuery { filter, by, zone, max_sessions } = query;
+        let mut reader = self.reader(filter).await?;
+        let total = reader.by_column(None).await?.into_values().next().unwrap_or_default();
+        let groups = match by {
+            None => Groups::new(),
+            Some(Grouping::Day) => reader.by_time(DAY_MS, zone).await?,
+            Some(Grouping::Hour) => reader.by_time(HOUR_MS, zone).await?,
+            Some(Grouping::Tier) => reader.by_column(Some("tier")).await?,
+            Some(Grouping::Route) => reader.by_column(Some("name")).await?,
+            Some(Grouping::Key) => reader.by_column(Some("key")).await?,
+            Some(Grouping::Session) => reader.by_session("SUM(cost)", *max_sessions).await?,
+        };
+        let lost_rows = reader.lost_rows().await?;
+        reader.connection.commit().await?;
+
+        let listed: i64 = groups.values().map(Tally::all_calls).sum();
+        let mut rows = rows(groups);
+        rows.sort_by_key(|row| (row.start, std::cmp::Reverse(row.figures.cost_usd)));
+        let written = |at| local(Timestamp(at), zone).strftime("%FT%T%:z").to_string();
+        Ok(Report {
+            total: total.figures(),
+            since: filter.since.map(|_| written(reader.period.start)),
+            until: filter.until.map(|_| written(reader.period.end)),
+            key: filter.key.clone(),
+            lost_rows,
+            by: *by,
+            rows,
+            truncated: by.is_some() && listed < total.all_calls(),
+        })
+    }
+
+    /// The sessions last heard from, newest first, with their figures for the period.
+    pub async fn recent_sessions(
+        &self,
+        filter: &Filter,
+        limit: u32,
+    ) -> Result<Vec<ReportRow>, DatabaseError> {
+        let mut reader = self.reader(filter).await?;
+        let mut rows = rows(reader.by_session("MAX(last_at)", limit.saturating_add(1)).await?);
+        reader.connection.commit().await?;
+        rows.retain(|row| !row.name.is_empty());
+        rows.sort_by_key(|row| std::cmp::Reverse(row.last_at));
+        rows.truncate(limit as usize);
+        Ok(rows)
+    }
+
+    /// Every key that has made a call this month, or the one given.
+    pub async fn spend(
+        &self,
+        key: Option<&str>,
+        now: Timestamp,
+        zone: &TimeZone,
+    ) -> Result<BTreeMap<String, KeySpend>, DatabaseError> {
+        let today = local(now, zone).date();
+        let filter = Filter { key: key.map(str::to_owned), ..Filter::default() };
+        let mut reader = self.reader(&filter).await?;
+        let mut spend = BTreeMap::<_, KeySpend>::new();
+        let end = start_of(today.tomorrow().unwrap_or(today), zone).0;
+        reader.period = start_of(today.first_of_month(), zone).0..end;
+        for (label, tally) in reader.by_column(Some("key")).await? {
+            spend.entry(label.name).or_default().month = tally.spend();
+        }
+        reader.period = start_of(today, zone).0..end;
+        for (label, tally) in reader.by_column(Some("key")).await? {
+            spend.entry(label.name).or_default().today = tally.spend();
+        }
+        reader.connection.commit().await?;
+        Ok(spend)
+    }
+
+    async fn reader<'a>(&self, filter: &'a Filter) -> Result<Reader<'a>, DatabaseError> {
+        let mut connection = self.database.connect().await?;
+        connection.begin_reading().await?;
+        let bounded = |at: Timestamp| at.0.min(from_jiff(jiff::Timestamp::MAX).0);
+        let start = bounded(filter.since.unwrap_or_default()) / QUARTER_MS * QUARTER_MS;
+        let end = bounded(filter.until.unwrap_or(Timestamp(u64::MAX))).next_multiple_of(QUARTER_MS);
+        Ok(Reader { connection, key: filter.key.as_deref(), period: start..end })
+    }
+}
+
+fn rows(groups: Groups) -> Vec<ReportRow> {
+    let row = |(Label { start, name, key }, tally): (Label, Tally)| ReportRow {
+        name,
+        start,
+        key,
+        last_at: tally.last_at,
+        figures: tally.figures(),
+    };
+    groups.into_iter().map(row).collect()
+}
+
+/// Reads one key and period from one consistent view of the totals.
+struct Reader<'a> {
+    connection: Connection,
+    key: Option<&'a str>,
+    period: Range<u64>,
+}
+
+impl Reader<'_> {
+    /// Whole UTC days come from the daily series, and the two ends from the finer one.
+    async fn by_column(&mut self, column: Option<&str>) -> Result<Groups, DatabaseError> {
+        let Range { start, end } = self.period;
+        let first_day = start.next_multiple_of(DAY_MS).min(end);
+        let last_day = (end / DAY_MS * DAY_MS).max(first_day);
+        let (sql, mut groups) = (select(column.as_slice(), ""), Groups::new());
+        for (series, range) in [
+            (Series::RouteQuarters, start..first_day),
+            (Series::RouteDays, first_day..last_day),
+            (Series::RouteQuarters, last_day..end),
+        ] {
+            let values = values![series as i64, range.start, range.end, self.key];
+            let read = self.connection.each(&sql, values, |row| {
+                let name = if column.is_some() { row.get()? } else { String::new() };
+                groups.entry(Label { name, ..Label::default() }).or_default().read(row)
+            });
+            read.await?;
+        }
+        Ok(groups)
+    }
+
+    /// One query for each stretch in which the zone's offset stays the same.
+    async fn by_time(&mut self, unit: u64, zone: &TimeZone) -> Result<Groups, DatabaseError> {
+        let series = if self.key.is_some() { Series::RouteQuarters } else { Series::Quarters };
+        let mut groups = Groups::new();
+        let mut from = self.period.start;
+        while let Some(start) = self.first_start(series, from).await? {
+            let then = local(Timestamp(start), zone);
+            let change = zone.following(then.timestamp()).map(|it| from_jiff(it.timestamp()).0);
+            from = change.take(1).fold(self.period.end, u64::min).max(start + 1);
+            let offset = i64::from(then.offset().seconds()) * 1000;
+            let sql = select(&[&format!("(start + ({offset})) / {unit}")], "");
+            let values = values![series as i64, start, from, self.key];
+            let read = self.connection.each(&sql, values, |row| {
+                let wall = row.count()?.saturating_mul(unit);
+                let clock = local(Timestamp(wall), &TimeZone::UTC);
+                let (start, name) = if unit == DAY_MS {
+                    (start_of(clock.date(), zone), clock.date().to_string())
+                } else {
+                    let start = Timestamp(wall.saturating_add_signed(-offset));
+                    (start, clock.strftime("%F %R").to_string())
+                };
+                groups.entry(Label { start: Some(start), name, key: None }).or_default().read(row)
+            });
+            read.await?;
+        }
+        Ok(groups)
+    }
+
+    async fn first_start(
+        &mut self,
+        series: Series,
+        from: u64,
+    ) -> Result<Option<u64>, DatabaseError> {
+        let sql = format!("SELECT start FROM totals WHERE {IN_RANGE} ORDER BY start LIMIT 1");
+        let values = values![series as i64, from, self.period.end, self.key];
+        Ok(self.connection.all(&sql, values, |row| row.count()).await?.pop())
+    }
+
+    async fn by_session(&mut self, rank: &str, limit: u32) -> Result<Groups, DatabaseError> {
+        let top = format!(
+            "AND (name, key) IN (SELECT name, key FROM totals WHERE {IN_RANGE} \
+             GROUP BY name, key ORDER BY {rank} DESC, name, key LIMIT $5)"
+        );
+        let Range { start, end } = self.period;
+        let values = values![Series::SessionQuarters as i64, start, end, self.key, limit];
+        let (sql, mut groups) = (select(&["name", "key"], &top), Groups::new());
+        let read = self.connection.each(&sql, values, |row| {
+            let label = Label { start: None, name: row.get()?, key: Some(row.get()?) };
+            groups.entry(label).or_default().read(row)
+        });
+        read.await?;
+        Ok(groups)
+    }
+
+    async fn lost_rows(&mut self) -> Result<u64, DatabaseError> {
+        let sql = "SELECT CAST(SUM(lost) AS BIGINT) FROM losses WHERE at >= $1 AND at < $2";
+        let values = values![self.period.start, self.period.end];
+        Ok(self.connection.all(sql, values, |row| row.count()).await?.pop().unwrap_or(0))
+    }
+}
+
+/// Selects `labels`, then what [`Tally::read`] takes.
+fn select(labels: &[&str], condition: &str) -> String {
+    let groups = [labels, &["purpose", "tier"]].concat().join(", ");
+    let sums: String =
+        Sums::COLUMNS.iter().map(|column| format!(", CAST(SUM({column}) AS BIGINT)")).collect();
+    format!(
+        "SELECT {groups}, MAX(last_at){sums} FROM totals WHERE {IN_RANGE} {condition} \
+         GROUP BY {groups}"
+    )
+}

@@ -1,0 +1,47 @@
+//! Plain-text tables for a terminal.
+
+const MAX_CELL_CHARS: usize = 80;
+
+/// The first `text_columns` are aligned left and the rest right.
+pub fn render(rows: &[Vec<String>], text_columns: usize) -> String {
+    let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(|c| inert(c)).collect()).collect();
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max()
+    };
+    let widths: Vec<usize> = (0..).map_while(width).collect();
+    let mut text = String::new();
+    for row in &rows {
+        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, width))| {
+            if column < text_columns {
+                format!("{cell:<width$}")
+            } else {
+                format!("{cell:>width$}")
+            }
+        });
+        text += cells.collect::<Vec<_>>().join("  ").trim_end();
+        text.push('\n');
+    }
+    text
+}
+
+/// A session id comes from a client, and must not move the cursor or reorder the line.
+fn inert(cell: &str) -> String {
+    let mut text = String::new();
+    for c in cell.chars().take(MAX_CELL_CHARS) {
+        match c {
+            '"' | '\'' | '\\' => text.push(c),
+            _ => text.extend(c.escape_debug()),
+        }
+    }
+    if cell.chars().nth(MAX_CELL_CHARS).is_some() { text + "…" } else { text }
+}
+
+/// `1,234,567`.
+pub fn grouped(count: u64) -> String {
+    indicatif::HumanCount(count).to_string()
+}
+
+/// `1 call`, `2 calls`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}

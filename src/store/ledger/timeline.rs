@@ -1,0 +1,181 @@
+//! One session's story: its turns and calls, with workers and audits under their tasks.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    DecisionQuery, Filter, History, RatedDecision, Spent,
+    rows::{CALL_COLUMNS, read_call, stored_session},
+    sums::{QUARTER_MS, Series},
+    turns::SPENT,
+};
+use crate::{
+    domain::{AuditRecord, CallRecord, Id, Route, StepKind, Timestamp},
+    store::database::{Connection, DatabaseError, Value, values},
+};
+
+/// The most calls, decisions, workers and audits, of each, in one answer.
+const LIMIT: usize = 1000;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Timeline {
+    /// Oldest first.
+    pub events: Vec<Event>,
+    /// Whether older events were left out.
+    pub truncated: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Event {
+    Turn {
+        decision: RatedDecision,
+        workers: Vec<Worker>,
+        audit: Option<AuditRecord>,
+    },
+    /// Any call but a worker's. A failover is a `discarded` one with an `error`.
+    Call(CallRecord),
+    /// A worker whose task is not in the timeline.
+    Worker(Worker),
+}
+
+/// All of one worker's calls for one task, its own overhead included.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Worker {
+    pub conversation: Id,
+    pub task: Option<Id>,
+    pub first_at: Timestamp,
+    pub last_at: Timestamp,
+    /// The route that answered it last.
+    pub route: Option<Route>,
+    #[serde(flatten)]
+    pub spent: Spent,
+    /// Filled in only in a timeline.
+    pub placement: Option<RatedDecision>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TaskSpend {
+    /// Of every worker, listed or not.
+    #[serde(flatten)]
+    pub total: Spent,
+    pub workers: Vec<Worker>,
+}
+
+impl Event {
+    pub fn at(&self) -> Timestamp {
+        match self {
+            Self::Turn { decision, .. } => decision.decision.at,
+            Self::Call(call) => call.at,
+            Self::Worker(worker) => worker.first_at,
+        }
+    }
+}
+
+impl History {
+    pub async fn timeline(
+        &self,
+        key: Option<&str>,
+        session: &str,
+    ) -> Result<Timeline, DatabaseError> {
+        let query = DecisionQuery {
+            filter: Filter { key: key.map(str::to_owned), ..Filter::default() },
+            session: Some(session.to_owned()),
+            before: None,
+            limit: LIMIT as u32,
+        };
+        let page = self.decisions(&query).await?;
+
+        let own = "session = $1 AND ($2 IS NULL OR key = $2)";
+        // The totals say when the session was active, which spares every call an index entry.
+        let source = format!(
+            "(SELECT DISTINCT start FROM totals WHERE series = {} AND name = $1) AS active \
+             CROSS JOIN calls WHERE at >= start AND at < start + {QUARTER_MS} AND {own}",
+            Series::SessionQuarters as i64
+        );
+        let values = values![&stored_session(session), key];
+        let mut connection = self.database.connect().await?;
+        let sql = format!(
+            "SELECT {CALL_COLUMNS} FROM {source} AND step <> 'worker' ORDER BY at DESC LIMIT {LIMIT}"
+        );
+        let calls = connection.all(&sql, values.clone(), read_call).await?;
+        let workers = workers(&mut connection, &source, &values).await?;
+        let sql = format!("SELECT record FROM audits WHERE {own} ORDER BY at DESC LIMIT {LIMIT}");
+        let audits = connection.all(&sql, values, |row| row.json()).await?;
+
+        let truncated = page.next.is_some() || calls.len() == LIMIT || workers.len() == LIMIT;
+        Ok(Timeline { events: arrange(page.decisions, calls, workers, audits), truncated })
+    }
+
+    /// What the workers that a turn delegated to have used.
+    pub async fn task_spend(
+        &self,
+        key: Option<&str>,
+        task: Id,
+    ) -> Result<TaskSpend, DatabaseError> {
+        let source = "calls WHERE task = $1 AND ($2 IS NULL OR key = $2)";
+        let values = values![task, key];
+        let mut connection = self.database.connect().await?;
+        let workers = workers(&mut connection, source, &values).await?;
+        let sql = format!("SELECT {SPENT} FROM {source} AND step = 'worker'");
+        let total = connection.all(&sql, values, Spent::read).await?.pop().unwrap_or_default();
+        Ok(TaskSpend { total, workers })
+    }
+}
+
+/// The latest workers among the calls in `source`, oldest first.
+async fn workers(
+    connection: &mut Connection,
+    source: &str,
+    values: &[Value],
+) -> Result<Vec<Worker>, DatabaseError> {
+    // With times padded to 15 digits, the greatest of time-then-route holds the latest route.
+    let sql = format!(
+        "SELECT conversation, task, MIN(at), MAX(at), \
+         SUBSTR(MAX(CASE WHEN purpose = 'client' \
+         THEN CAST(at + 100000000000000 AS TEXT) || route END), 16), {SPENT} \
+         FROM {source} AND step = 'worker' GROUP BY key, conversation, task \
+         ORDER BY MIN(at) DESC LIMIT {LIMIT}"
+    );
+    let read = connection.all(&sql, values.to_vec(), |row| {
+        Ok(Worker {
+            conversation: Id(row.count()?),
+            task: row.unsigned()?.map(Id),
+            first_at: Timestamp(row.count()?),
+            last_at: Timestamp(row.count()?),
+            route: row.optional()?,
+            spent: Spent::read(row)?,
+            placement: None,
+        })
+    });
+    Ok(read.await?.into_iter().rev().collect())
+}
+
+fn arrange(
+    decisions: Vec<RatedDecision>,
+    calls: Vec<CallRecord>,
+    workers: Vec<Worker>,
+    audits: Vec<AuditRecord>,
+) -> Vec<Event> {
+    let (placements, turns): (Vec<_>, Vec<_>) =
+        decisions.into_iter().rev().partition(|it| it.decision.step == StepKind::Worker);
+    let placements: HashMap<_, _> =
+        placements.into_iter().map(|it| (it.decision.conversation, it)).collect();
+    let mut audits: HashMap<_, _> = audits.into_iter().map(|audit| (audit.task, audit)).collect();
+    let mut by_task = HashMap::<_, Vec<_>>::new();
+    for worker in workers {
+        let placement = placements.get(&worker.conversation).cloned();
+        by_task.entry(worker.task).or_default().push(Worker { placement, ..worker });
+    }
+    let turn = |decision: RatedDecision| Event::Turn {
+        workers: by_task.remove(&Some(decision.decision.id)).unwrap_or_default(),
+        audit: audits.remove(&decision.decision.id),
+        decision,
+    };
+    let mut events: Vec<_> = turns.into_iter().map(turn).collect();
+    events.extend(calls.into_iter().rev().map(Event::Call));
+    events.extend(by_task.into_values().flatten().map(Event::Worker));
+    events.sort_by_key(Event::at);
+    events
+}
