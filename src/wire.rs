@@ -9,4 +9,5 @@ pub mod reply;
 pub mod request;
 pub mod splice;
 pub mod sse;
+pub mod translate;
 pub mod usage;

@@ -1,0 +1,133 @@
+//! A tool call's arguments, between a string of JSON and the object that it holds.
+
+use super::emit::{Text, is_blank, put};
+use crate::wire::json::{Json, Kind, MAX_DEPTH, Parser};
+
+/// Levels of a request that lie around a call's arguments.
+const ENCLOSING_DEPTH: usize = 8;
+
+/// Appends the object that `arguments` holds. Anything else that a model wrote is kept as a string
+/// inside one, so that the tool's own validation can tell the model what went wrong.
+pub fn write_object(out: &mut Vec<u8>, arguments: Text<'_>, parser: &mut Parser) {
+    if is_blank(arguments) {
+        return put!(out, "{}");
+    }
+    let start = out.len();
+    if unescape_once(out, arguments).and_then(|()| object(&out[start..], parser)).is_none() {
+        out.truncate(start);
+        put!(out, r#"{"INVALID_JSON":""#, arguments, "\"}");
+    }
+}
+
+/// Whether more fragments could add nothing to these arguments.
+pub fn is_complete(arguments: Text<'_>) -> bool {
+    let mut json = Vec::new();
+    unescape_once(&mut json, arguments).is_some() && object(&json, &mut Parser::default()).is_some()
+}
+
+/// The free text in the arguments of a function that stands in for a custom tool.
+pub fn free_text(arguments: Text<'_>) -> Vec<u8> {
+    let (mut json, mut parser) = (Vec::new(), Parser::default());
+    let input = unescape_once(&mut json, arguments).and_then(|()| {
+        let object = object(&json, &mut parser)?;
+        // Models often name the one parameter after what it holds.
+        let only = object.members().next().filter(|_| object.members().count() == 1);
+        object.get("input").or(only.map_or(Json::ABSENT, |(_, value)| value)).escaped()
+    });
+    input.unwrap_or(arguments).to_vec()
+}
+
+fn object<'a>(json: &'a [u8], parser: &'a mut Parser) -> Option<Json<'a>> {
+    let fits = |it: &Json<'_>| nests_within(*it, MAX_DEPTH - ENCLOSING_DEPTH);
+    parser.parse(json).ok().filter(|it| it.kind() == Kind::Object).filter(fits)
+}
+
+fn nests_within(json: Json<'_>, levels: usize) -> bool {
+    let mut children = json.items().chain(json.members().map(|(_, value)| value));
+    json.raw().len() <= levels || (levels > 0 && children.all(|it| nests_within(it, levels - 1)))
+}
+
+/// Removes one level of escaping, and checks the inner strings, which the scanner does not.
+/// Escapes that mean the same at either level stay as they are: that keeps lone surrogates, and
+/// mends the bare newlines that small models leave in strings.
+fn unescape_once(out: &mut Vec<u8>, mut rest: Text<'_>) -> Option<()> {
+    let mut in_string = false;
+    while let Some(at) = memchr::memchr(b'\\', rest) {
+        out.extend_from_slice(&rest[..at]);
+        let (unit, after) = first_unit(&rest[at..])?;
+        let written = &rest[at..rest.len() - after.len()];
+        rest = after;
+        match unit {
+            0x22 => {
+                in_string = !in_string;
+                out.push(b'"');
+            }
+            0x5c => {
+                let (letter, after) = first_unit(rest)?;
+                match u8::try_from(letter).ok()? {
+                    b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => {}
+                    b'u' => drop(hex(after)?),
+                    _ => return None,
+                }
+                out.extend_from_slice(&[b'\\', letter as u8]);
+                rest = after;
+            }
+            0x09 | 0x0a | 0x0d if !in_string => out.push(b' '),
+            _ => out.extend_from_slice(written),
+        }
+    }
+    out.extend_from_slice(rest);
+    Some(())
+}
+
+/// The first byte or escape of a text, as a code unit, and what follows it.
+fn first_unit(text: Text<'_>) -> Option<(u16, Text<'_>)> {
+    let (byte, rest) = match text {
+        [b'\\', b'u', rest @ ..] => return hex(rest),
+        [b'\\', b'n', rest @ ..] => (b'\n', rest),
+        [b'\\', b'r', rest @ ..] => (b'\r', rest),
+        [b'\\', b't', rest @ ..] => (b'\t', rest),
+        [b'\\', b'b', rest @ ..] => (0x08, rest),
+        [b'\\', b'f', rest @ ..] => (0x0c, rest),
+        [b'\\', byte, rest @ ..] | [byte, rest @ ..] => (*byte, rest),
+        [] => return None,
+    };
+    Some((byte.into(), rest))
+}
+
+fn hex(text: Text<'_>) -> Option<(u16, Text<'_>)> {
+    let (digits, rest) = text.split_first_chunk::<4>()?;
+    let add = |unit: u16, digit: &u8| Some(unit << 4 | char::from(*digit).to_digit(16)? as u16);
+    Some((digits.iter().try_fold(0, add)?, rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_become_an_object_whatever_the_model_wrote() {
+        let cases = [
+            ("", "{}"),
+            (r#"{\"b\":1e400,\"a\":\"x\\n\\\"\"}"#, r#"{"b":1e400,"a":"x\n\""}"#),
+            (r#"{\n\u0022a\":\"\ud83d \\ud83d\"}"#, r#"{ "a":"\ud83d \ud83d"}"#),
+            (r#"{\"a\":\"two\nlines\"}"#, r#"{"a":"two\nlines"}"#),
+            (r#"{\"a\":\"\\d\"}"#, r#"{"INVALID_JSON":"{\"a\":\"\\d\"}"}"#),
+            (r#"{\"a\":"#, r#"{"INVALID_JSON":"{\"a\":"}"#),
+            (r#"{},\"model\":{}"#, r#"{"INVALID_JSON":"{},\"model\":{}"}"#),
+            ("[1]", r#"{"INVALID_JSON":"[1]"}"#),
+        ];
+        for (arguments, expected) in cases {
+            let mut out = Vec::new();
+            write_object(&mut out, arguments.as_bytes(), &mut Parser::default());
+            assert_eq!(String::from_utf8(out).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn free_text_is_found_under_any_name_or_none() {
+        for arguments in [r#"{\"input\":\"a\\nb\"}"#, r#"{\"patch\":\"a\\nb\"}"#, r"a\nb"] {
+            assert_eq!(free_text(arguments.as_bytes()), br"a\nb");
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Chat Completions, to and from the neutral forms.
+
+pub mod read_reply;
+pub mod read_request;
+mod reasoning;
+pub mod write_reply;
+pub mod write_request;

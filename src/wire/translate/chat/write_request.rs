@@ -1,0 +1,195 @@
+use crate::wire::{
+    json::Json,
+    translate::{
+        emit::{GAP, Text, fields, join, member, next, put, text},
+        messages::write_request::write_marker,
+        openai,
+        prompt::{Content, Item, Outcome, Prompt, REMINDER, Side, Source, ToolResult, refuse},
+    },
+};
+
+pub fn write(out: &mut Vec<u8>, prompt: &Prompt<'_>) -> Outcome {
+    if prompt.stream {
+        next!(out, r#""stream_options":{"include_usage":true}"#);
+    }
+    if let Some(cap) = prompt.max_tokens {
+        next!(out, r#""max_tokens":"#, cap);
+    }
+    if let Some(effort) = prompt.effort {
+        next!(out, r#""reasoning_effort":""#, effort.as_str(), "\"");
+    }
+    prompt.write_stop(out, "stop");
+    if let Some(format) = prompt.format {
+        next!(out, r#""response_format":"#);
+        openai::write_format(out, format, [r#""json_schema":{"#, "}"]);
+    }
+    if !prompt.tools.is_empty() {
+        next!(out, r#""tools":["#);
+        for tool in &prompt.tools {
+            next!(out, r#"{"type":"function","function":{"#);
+            openai::write_function(out, tool);
+            put!(out, if tool.is_strict() { r#","strict":true}}"# } else { "}}" });
+        }
+        put!(out, "]");
+        openai::write_choice(out, prompt, |out, name| {
+            put!(out, r#"{"type":"function","function":{"name":""#, name.flat(), "\"}}");
+        });
+    }
+
+    next!(out, r#""messages":["#);
+    if !prompt.system.is_empty() {
+        put!(out, r#"{"role":"system","content":""#);
+        join(out, prompt.system.iter().copied());
+        put!(out, "\"}");
+    }
+    for run in prompt.runs() {
+        match run[0].side() {
+            Side::User => write_user(out, run)?,
+            Side::Assistant => write_assistant(out, run),
+            Side::Marker => run.iter().for_each(|marker| write_marker(out, marker)),
+        }
+    }
+    put!(out, "]");
+    Ok(())
+}
+
+fn write_user(out: &mut Vec<u8>, run: &[Item<'_>]) -> Outcome {
+    let mut has_media = false;
+    let mut results = 0;
+    for item in run {
+        match item {
+            Item::Result(result) => {
+                write_result(out, result);
+                has_media |= result.has_media();
+                results += 1;
+            }
+            Item::User(content) => has_media |= content.text().is_none(),
+            _ => {}
+        }
+    }
+    if has_media {
+        next!(out, r#"{"role":"user","content":["#);
+        run.iter().try_for_each(|item| write_parts(out, item))?;
+        put!(out, "]}");
+    } else if results < run.len() {
+        // Text-only servers may take nothing but a string.
+        next!(out, r#"{"role":"user","content":""#);
+        for (at, item) in run[results..].iter().enumerate() {
+            put!(out, if at == 0 { "" } else { GAP });
+            match item {
+                Item::System(text) => put!(out, REMINDER[0], text, REMINDER[1]),
+                Item::User(Content::Text(text)) => put!(out, text),
+                _ => {}
+            }
+        }
+        put!(out, "\"}");
+    }
+    Ok(())
+}
+
+fn write_result(out: &mut Vec<u8>, result: &ToolResult<'_>) {
+    next!(out, r#"{"role":"tool","tool_call_id":""#, result.id, r#"","content":""#);
+    put!(out, result.error_label());
+    let pointer = result.has_media().then_some(&b"(See the attachment below.)"[..]);
+    join(out, result.texts().chain(pointer));
+    put!(out, "\"}");
+}
+
+fn write_parts(out: &mut Vec<u8>, item: &Item<'_>) -> Outcome {
+    const TEXT: &str = r#"{"type":"text","text":""#;
+    let (contents, with_text) = match item {
+        Item::System(text) => {
+            next!(out, TEXT, REMINDER[0], text, REMINDER[1], "\"}");
+            return Ok(());
+        }
+        // A tool message holds only text, so the rest follows in a user message.
+        Item::Result(result) if result.has_media() => {
+            next!(out, TEXT, "Attached to the result of tool call ", result.id, ":\"}");
+            (&result.content[..], false)
+        }
+        Item::User(content) => (std::slice::from_ref(content), true),
+        _ => return Ok(()),
+    };
+    for content in contents {
+        match content {
+            Content::Text(text) if with_text => next!(out, TEXT, text, "\"}"),
+            Content::Text(_) => {}
+            Content::Image(image) => {
+                next!(out, r#"{"type":"image_url","image_url":{"url":""#);
+                image.source.write_url(out);
+                match image.note {
+                    b"low" => put!(out, r#"","detail":"low"#),
+                    b"high" | b"original" => put!(out, r#"","detail":"high"#),
+                    _ => {}
+                }
+                put!(out, "\"}}");
+            }
+            Content::File(file) => {
+                if let Source::Url(_) = file.source {
+                    return refuse("a file given by", b"url");
+                }
+                next!(out, r#"{"type":"file","file":{"filename":""#, file.note_or("document.pdf"));
+                put!(out, r#"","file_data":""#);
+                file.source.write_url(out);
+                put!(out, "\"}}");
+            }
+        }
+    }
+    Ok(())
+}
+
+fn write_assistant(out: &mut Vec<u8>, run: &[Item<'_>]) {
+    let reasoning = || {
+        run.iter().filter_map(|item| match item {
+            Item::Reasoning(visible, payload) => Some((*visible, payload.root())),
+            _ => None,
+        })
+    };
+    let from = |field: &'static str| {
+        reasoning().filter(move |(_, payload)| payload.get("field").is(field)).map(|it| it.0)
+    };
+
+    next!(out, r#"{"role":"assistant","content":""#);
+    from("think").for_each(|thought| put!(out, "<think>", thought, "</think>"));
+    join(
+        out,
+        run.iter().filter_map(|it| if let Item::Assistant(text) = it { Some(*text) } else { None }),
+    );
+    put!(out, "\"");
+    for field in ["reasoning_content", "reasoning"] {
+        if from(field).next().is_some() {
+            next!(out, "\"", field, "\":\"");
+            from(field).for_each(|thought| put!(out, thought));
+            put!(out, "\"");
+        }
+    }
+    let mut details =
+        reasoning().flat_map(|(_, payload)| payload.get("details").items()).peekable();
+    if details.peek().is_some() {
+        next!(out, r#""reasoning_details":["#);
+        details.for_each(|detail| next!(out, detail));
+        put!(out, "]");
+    }
+
+    let signatures: std::collections::BTreeMap<Text<'_>, Json<'_>> = reasoning()
+        .map(|(_, payload)| fields(payload, ["call", "extra_content"]))
+        .filter(|[call, _]| call.is_set())
+        .map(|[call, extra]| (text(call), extra))
+        .collect();
+    let calls =
+        run.iter().filter_map(|it| if let Item::Call(call) = it { Some(call) } else { None });
+    let mut calls = calls.peekable();
+    if calls.peek().is_some() {
+        next!(out, r#""tool_calls":["#);
+        for call in calls {
+            next!(out, r#"{"id":""#, call.id, r#"","type":"function","function":{"name":""#);
+            put!(out, call.name.flat(), r#"","arguments":""#);
+            call.write_string(out);
+            put!(out, "\"}");
+            member(out, "extra_content", signatures.get(call.id).copied().unwrap_or(Json::ABSENT));
+            put!(out, "}");
+        }
+        put!(out, "]");
+    }
+    put!(out, "}");
+}

@@ -1,0 +1,61 @@
+//! A token count for routes that cannot give one.
+
+use super::emit::{fields, text};
+use crate::wire::{
+    json::{Json, Kind},
+    request::Request,
+};
+
+/// Between prose, at about 4.3, and code, at about 3.3.
+const BYTES_PER_TEN_TOKENS: u64 = 38;
+/// Providers scale an image down to about this many tokens, whatever its size in bytes.
+const IMAGE_TOKENS: u64 = 1600;
+/// A page of a PDF is about 2,500 tokens and 70 KB of base64.
+const FILE_BYTES_PER_TOKEN: u64 = 28;
+const TOKENS_PER_MESSAGE: u64 = 3;
+
+/// Roughly how many tokens the request's prompt holds.
+pub fn estimate_tokens(request: &Request) -> u64 {
+    let tools = request.root().get("tools").raw().len() as u64;
+    let bytes = weigh(request.instructions()) + weigh(request.history()) + tools;
+    let framing = request.messages().len() as u64 * TOKENS_PER_MESSAGE;
+    ((bytes * 10).div_ceil(BYTES_PER_TEN_TOKENS) + framing).max(1)
+}
+
+/// The bytes of plain text that would cost as much as this part of a history.
+fn weigh(json: Json<'_>) -> u64 {
+    let as_bytes = |tokens: u64| tokens * BYTES_PER_TEN_TOKENS / 10;
+    match json.kind() {
+        Kind::String => weigh_text(text(json)),
+        Kind::Array => json.items().map(weigh).sum(),
+        Kind::Object => {
+            let [kind, source] = fields(json, ["type", "source"]);
+            match text(kind) {
+                b"image" | b"image_url" | b"input_image" => as_bytes(IMAGE_TOKENS),
+                b"document" if !source.get("type").is("base64") => weigh(source),
+                b"document" | b"file" | b"input_file" | b"input_audio" => {
+                    as_bytes(IMAGE_TOKENS.max(json.raw().len() as u64 / FILE_BYTES_PER_TOKEN))
+                }
+                b"tool_use" => {
+                    (json.get("input").raw().len() + json.get("name").raw().len()) as u64
+                }
+                b"redacted_thinking" | b"reasoning.encrypted" => 0,
+                _ => json.members().filter(|(key, _)| is_read(*key)).map(|(_, it)| weigh(it)).sum(),
+            }
+        }
+        _ => 0,
+    }
+}
+
+fn is_read(key: Json<'_>) -> bool {
+    let unread =
+        ["type", "role", "id", "status", "signature", "encrypted_content", "cache_control"];
+    !unread.iter().any(|it| key.is(it))
+}
+
+/// A character outside ASCII is about one token, however it was written.
+fn weigh_text(text: &[u8]) -> u64 {
+    let raw_wide = text.iter().filter(|byte| **byte >= 0xc0).count();
+    let escaped_wide = memchr::memmem::find_iter(text, br"\u").count();
+    (text.len() + raw_wide - escaped_wide * 2) as u64
+}

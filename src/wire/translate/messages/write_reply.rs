@@ -1,0 +1,133 @@
+use crate::wire::{
+    json::Parser,
+    translate::{
+        answer::{Answer, Block, Event, Kind, Stop},
+        arguments::write_object,
+        emit::{next, put},
+    },
+};
+
+const END: &str = "}\n\n";
+
+pub fn start_event(out: &mut Vec<u8>, name: &str) {
+    put!(out, "event: ", name, "\ndata: {\"type\":\"", name, "\"");
+}
+
+pub fn event(out: &mut Vec<u8>, answer: &Answer, event: Event<'_>) {
+    let delta = |out: &mut Vec<u8>, index: u64, [kind, key]: [&str; 2], news: &[u8]| {
+        start_event(out, "content_block_delta");
+        put!(
+            out,
+            r#","index":"#,
+            index,
+            r#","delta":{"type":""#,
+            kind,
+            "\",\"",
+            key,
+            "\":\"",
+            news
+        );
+        put!(out, "\"}", END);
+    };
+    match event {
+        Event::Begin => {
+            start_event(out, "message_start");
+            put!(out, r#","message":"#);
+            write_head(out, answer);
+            put!(out, r#"],"stop_reason":null,"stop_sequence":null,"#);
+            put!(out, r#""usage":{"input_tokens":0,"output_tokens":0}}"#, END);
+        }
+        Event::Open(block, place) => {
+            start_event(out, "content_block_start");
+            put!(out, r#","index":"#, place.blocks, r#","content_block":"#);
+            write_block(out, block, false);
+            put!(out, END);
+        }
+        Event::Delta(block, place, news) => {
+            let keys = match block.kind {
+                Kind::Text => ["text_delta", "text"],
+                Kind::Thought { .. } => ["thinking_delta", "thinking"],
+                Kind::Call(_) => ["input_json_delta", "partial_json"],
+            };
+            delta(out, place.blocks, keys, news);
+        }
+        Event::Close(block, place) => {
+            if let Kind::Thought { seal } = &block.kind
+                && !block.body.is_empty()
+            {
+                delta(out, place.blocks, ["signature_delta", "signature"], seal);
+            }
+            start_event(out, "content_block_stop");
+            put!(out, r#","index":"#, place.blocks, END);
+        }
+        Event::Finish => {
+            start_event(out, "message_delta");
+            put!(out, r#","delta":{"#);
+            write_stop(out, &answer.stop);
+            put!(out, "}");
+            write_usage(out, answer);
+            put!(out, END);
+            start_event(out, "message_stop");
+            put!(out, END);
+        }
+    }
+}
+
+pub fn whole(out: &mut Vec<u8>, answer: &Answer) {
+    write_head(out, answer);
+    for block in answer.shown() {
+        next!(out, "");
+        write_block(out, block, true);
+    }
+    put!(out, "],");
+    write_stop(out, &answer.stop);
+    write_usage(out, answer);
+    put!(out, "}");
+}
+
+fn write_head(out: &mut Vec<u8>, answer: &Answer) {
+    put!(out, r#"{"id":"msg_"#, answer.id, r#"","type":"message","role":"assistant","model":""#);
+    put!(out, answer.model, r#"","content":["#);
+}
+
+fn write_block(out: &mut Vec<u8>, block: &Block, filled: bool) {
+    let body: &[u8] = if filled { &block.body } else { b"" };
+    match &block.kind {
+        Kind::Text => put!(out, r#"{"type":"text","text":""#, body, "\"}"),
+        Kind::Thought { seal } if block.body.is_empty() => {
+            put!(out, r#"{"type":"redacted_thinking","data":""#, seal, "\"}");
+        }
+        Kind::Thought { seal } => {
+            put!(out, r#"{"type":"thinking","thinking":""#, body, r#"","signature":""#);
+            put!(out, if filled { &seal[..] } else { b"" }, "\"}");
+        }
+        Kind::Call(call) => {
+            put!(out, r#"{"type":"tool_use","id":""#, call.id, r#"","name":""#, call.name);
+            put!(out, r#"","input":"#);
+            write_object(out, body, &mut Parser::default());
+            put!(out, "}");
+        }
+    }
+}
+
+fn write_stop(out: &mut Vec<u8>, stop: &Stop) {
+    let reason = match stop {
+        Stop::Sequence(met) => {
+            return put!(out, r#""stop_reason":"stop_sequence","stop_sequence":""#, met, "\"");
+        }
+        Stop::End => "end_turn",
+        Stop::ToolUse => "tool_use",
+        Stop::Length => "max_tokens",
+        Stop::Refusal => "refusal",
+    };
+    put!(out, r#""stop_reason":""#, reason, r#"","stop_sequence":null"#);
+}
+
+/// The API has no way to say that usage is unknown.
+fn write_usage(out: &mut Vec<u8>, answer: &Answer) {
+    let usage = answer.usage.unwrap_or_default();
+    put!(out, r#","usage":{"input_tokens":"#, usage.input, r#","output_tokens":"#, usage.output);
+    put!(out, r#","cache_read_input_tokens":"#, usage.cache_read);
+    put!(out, r#","cache_creation_input_tokens":"#, usage.cache_write);
+    put!(out, r#","output_tokens_details":{"thinking_tokens":"#, usage.reasoning, "}}");
+}

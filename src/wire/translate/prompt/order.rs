@@ -1,0 +1,66 @@
+//! The order that strict providers demand: every call answered, straight away and once.
+//!
+//! Nothing moves past a later assistant message, so a history that grows keeps its translation.
+
+use super::{Content, Item, Side, ToolResult};
+use crate::wire::translate::emit::Text;
+
+struct OpenCall<'a> {
+    id: Text<'a>,
+    custom: bool,
+}
+
+pub fn arrange(items: Vec<Item<'_>>) -> Vec<Item<'_>> {
+    let mut arranged = Vec::with_capacity(items.len());
+    let mut open = std::collections::VecDeque::new();
+    let mut after_results = Vec::new();
+    let mut items = items.into_iter().peekable();
+    while items.peek().is_some() {
+        let start = arranged.len();
+        while let Some(item) = items.next_if(|item| item.side() == Side::Assistant) {
+            if let Item::Call(call) = &item {
+                open.push_back(OpenCall { id: call.id, custom: call.custom });
+            }
+            arranged.push(item);
+        }
+        lead_with_reasoning(&mut arranged, start);
+
+        while let Some(item) = items.next_if(|item| item.side() != Side::Assistant) {
+            let Item::Result(result) = item else {
+                after_results.push(item);
+                continue;
+            };
+            let mut candidates = open.iter().take(MAX_PARALLEL_CALLS);
+            match candidates.position(|call| call.id == result.id).and_then(|at| open.remove(at)) {
+                Some(OpenCall { custom, .. }) => {
+                    arranged.push(Item::Result(ToolResult { custom, ..result }));
+                }
+                None => {
+                    let heading = Content::Text(b"Result of an earlier tool call:");
+                    after_results
+                        .extend([heading].into_iter().chain(result.content).map(Item::User));
+                }
+            }
+        }
+        if items.peek().is_some() || !after_results.is_empty() {
+            arranged.extend(open.drain(..).map(|OpenCall { id, custom }| {
+                let content = vec![Content::Text(b"No result has been returned.")];
+                Item::Result(ToolResult { id, content, is_error: false, custom })
+            }));
+        }
+        arranged.append(&mut after_results);
+    }
+    arranged
+}
+
+/// How far out of order a result may come. It keeps matching linear.
+const MAX_PARALLEL_CALLS: usize = 1024;
+
+/// Providers refuse reasoning that nothing follows, and a seal can arrive at the end of a stream.
+fn lead_with_reasoning(items: &mut Vec<Item<'_>>, start: usize) {
+    let run = &mut items[start..];
+    match run.iter().rev().position(|item| !matches!(item, Item::Reasoning(..))) {
+        Some(trailing) => run.rotate_right(trailing),
+        None => items.truncate(start),
+    }
+}

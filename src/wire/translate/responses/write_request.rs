@@ -1,0 +1,164 @@
+use crate::{
+    domain::Effort,
+    wire::translate::{
+        emit::{join, member, next, put},
+        openai,
+        prompt::{Call, Content, Input, Item, Prompt, Source, Tool, ToolResult},
+    },
+};
+
+const MIN_OUTPUT_TOKENS: u64 = 16;
+
+pub fn write(out: &mut Vec<u8>, prompt: &Prompt<'_>) {
+    next!(out, r#""store":false,"include":["reasoning.encrypted_content"]"#);
+    member(out, "prompt_cache_key", prompt.cache_key);
+    if let Some(cap) = prompt.max_tokens {
+        next!(out, r#""max_output_tokens":"#, cap.max(MIN_OUTPUT_TOKENS));
+    }
+    if let Some(effort) = prompt.effort {
+        next!(out, r#""reasoning":{"effort":""#, effort.as_str(), "\"");
+        let summary = prompt.shows_reasoning && effort != Effort::None;
+        put!(out, if summary { r#","summary":"auto"}"# } else { "}" });
+    }
+    if prompt.format.is_some() || prompt.verbosity.is_set() {
+        next!(out, r#""text":{"#);
+        member(out, "verbosity", prompt.verbosity);
+        if let Some(format) = prompt.format {
+            next!(out, r#""format":"#);
+            openai::write_format(out, format, ["", ""]);
+        }
+        put!(out, "}");
+    }
+    if !prompt.tools.is_empty() {
+        next!(out, r#""tools":["#);
+        prompt.tools.iter().for_each(|tool| write_tool(out, tool));
+        put!(out, "]");
+        openai::write_choice(out, prompt, |out, name| {
+            let custom = prompt.tools.iter().any(|tool| tool.name == name && tool.is_custom());
+            let kind = if custom { "custom" } else { "function" };
+            put!(out, r#"{"type":""#, kind, r#"","name":""#, name.flat(), "\"}");
+        });
+    }
+    if !prompt.system.is_empty() {
+        next!(out, r#""instructions":""#);
+        join(out, prompt.system.iter().copied());
+        put!(out, "\"");
+    }
+
+    next!(out, r#""input":["#);
+    let share_a_message =
+        |a: &Item<'_>, b: &Item<'_>| matches!((a, b), (Item::User(_), Item::User(_)));
+    for run in prompt.items.chunk_by(share_a_message) {
+        write_item(out, run);
+    }
+    put!(out, "]");
+}
+
+fn write_tool(out: &mut Vec<u8>, tool: &Tool<'_>) {
+    if let Input::FreeText { grammar } = tool.input {
+        next!(out, r#"{"type":"custom","name":""#, tool.name.flat());
+        put!(out, r#"","description":""#, tool.description, "\"");
+        if grammar.get("definition").is_set() {
+            next!(out, r#""format":{"type":"grammar""#);
+            member(out, "syntax", grammar.get("syntax"));
+            member(out, "definition", grammar.get("definition"));
+            put!(out, "}");
+        }
+        return put!(out, "}");
+    }
+    next!(out, r#"{"type":"function""#);
+    openai::write_function(out, tool);
+    put!(out, r#","strict":"#, if tool.is_strict() { "true}" } else { "false}" });
+}
+
+fn write_item(out: &mut Vec<u8>, run: &[Item<'_>]) {
+    const MESSAGE: &str = r#"{"type":"message","role":""#;
+    match &run[0] {
+        Item::System(text) => {
+            next!(out, MESSAGE, r#"developer","content":["#);
+            write_part(out, &Content::Text(text));
+            put!(out, "]}");
+        }
+        Item::User(_) => {
+            next!(out, MESSAGE, r#"user","content":["#);
+            for item in run {
+                if let Item::User(content) = item {
+                    write_part(out, content);
+                }
+            }
+            put!(out, "]}");
+        }
+        // As parts, it would need the id and status of an output item.
+        Item::Assistant(text) => next!(out, MESSAGE, r#"assistant","content":""#, text, "\"}"),
+        Item::Reasoning(_, payload) => next!(out, payload.root()),
+        Item::Call(call) => write_call(out, call),
+        Item::Result(result) => write_result(out, result),
+        Item::Effort(effort) => {
+            next!(out, r#"{"type":"configuration_update","reasoning":{"effort":""#);
+            put!(out, effort.as_str(), "\"}}");
+        }
+    }
+}
+
+fn write_call(out: &mut Vec<u8>, call: &Call<'_>) {
+    let kind = if call.custom { "custom_tool_call" } else { "function_call" };
+    next!(
+        out,
+        r#"{"type":""#,
+        kind,
+        r#"","call_id":""#,
+        call.id,
+        r#"","name":""#,
+        call.name.flat()
+    );
+    if call.custom {
+        put!(out, r#"","input":""#, call.arguments.escaped().unwrap_or_default());
+    } else {
+        put!(out, r#"","arguments":""#);
+        call.write_string(out);
+    }
+    put!(out, "\"}");
+}
+
+fn write_result(out: &mut Vec<u8>, result: &ToolResult<'_>) {
+    let kind = if result.custom { "custom_tool_call_output" } else { "function_call_output" };
+    next!(out, r#"{"type":""#, kind, r#"","call_id":""#, result.id, r#"","output":"#);
+    let label = result.error_label();
+    if result.has_media() {
+        put!(out, "[");
+        let label = (!label.is_empty()).then_some(Content::Text(label.as_bytes()));
+        label.iter().chain(&result.content).for_each(|content| write_part(out, content));
+        put!(out, "]}");
+    } else {
+        put!(out, "\"", label);
+        join(out, result.texts());
+        put!(out, "\"}");
+    }
+}
+
+fn write_part(out: &mut Vec<u8>, content: &Content<'_>) {
+    match content {
+        Content::Text(text) => next!(out, r#"{"type":"input_text","text":""#, text),
+        Content::Image(image) => {
+            next!(out, r#"{"type":"input_image","detail":""#, image.note_or("auto"));
+            put!(out, r#"","image_url":""#);
+            image.source.write_url(out);
+        }
+        Content::File(file) => {
+            next!(out, r#"{"type":"input_file","#);
+            match file.source {
+                Source::Url(_) => put!(out, r#""file_url":""#),
+                Source::Base64 { .. } => {
+                    put!(
+                        out,
+                        r#""filename":""#,
+                        file.note_or("document.pdf"),
+                        r#"","file_data":""#
+                    );
+                }
+            }
+            file.source.write_url(out);
+        }
+    }
+    put!(out, "\"}");
+}

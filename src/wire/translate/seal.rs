@@ -1,0 +1,34 @@
+//! Reasoning that only its maker can read, wrapped to travel through a client of another API.
+//!
+//! A seal is `shift-router:API:BASE64`. Inside is a Messages block, a Responses item, or for Chat an
+//! object that says where each part came from.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+
+use super::emit::{Text, put};
+use crate::{domain::Api, wire::json::Document};
+
+/// How every seal begins. No provider accepts one.
+pub const PREFIX: &str = "shift-router:";
+
+pub fn wrap(origin: Api, payload: &[u8]) -> Vec<u8> {
+    let mut seal = Vec::new();
+    put!(&mut seal, PREFIX, origin.as_str(), ":", STANDARD.encode(payload));
+    seal
+}
+
+/// What is inside, if this is an intact seal around reasoning made in the API `to`.
+pub fn open(seal: Text<'_>, to: Api) -> Option<Document> {
+    let rest = seal.strip_prefix(PREFIX.as_bytes())?.strip_prefix(to.as_str().as_bytes())?;
+    let encoded = rest.strip_prefix(b":")?;
+    // Some JSON writers escape `/` and `+`.
+    let decoded = STANDARD.decode(crate::wire::json::unescape(encoded).as_bytes()).ok()?;
+    let payload = Document::parse(decoded.into()).ok()?;
+    let kind = payload.root().get("type");
+    let is_reasoning = match to {
+        Api::Chat => true,
+        Api::Responses => kind.is("reasoning"),
+        Api::Messages => kind.is("thinking") || kind.is("redacted_thinking"),
+    };
+    is_reasoning.then_some(payload)
+}
