@@ -7,17 +7,21 @@ mod catalogue;
 mod conform;
 mod credentials;
 mod delegation;
+pub mod edit;
 mod error;
 mod key;
 mod load;
 mod notes;
 mod presets;
 mod provider;
+mod redact;
 pub mod schema;
 mod sections;
 mod service;
 mod settings;
 mod target;
+#[cfg(test)]
+mod tests;
 mod units;
 
 pub use delegation::{Delegation, DelegationTool, ReportFormat};

@@ -21,23 +21,28 @@ const FILE_NAME: &str = "shift-router.toml";
 
 /// Environment variables. They hold keys, so `Debug` shows none.
 #[derive(Clone, Default)]
-pub struct Environment(BTreeMap<String, String>);
+pub struct Environment {
+    variables: BTreeMap<String, String>,
+    /// What an unset variable reads as.
+    missing: Option<&'static str>,
+}
 
 impl Environment {
     fn of_process() -> Self {
         let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         };
-        Self(std::env::vars_os().filter_map(text).collect())
+        Self { variables: std::env::vars_os().filter_map(text).collect(), missing: None }
     }
 
     pub fn from_pairs(pairs: &[(&str, &str)]) -> Self {
-        Self(pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect())
+        let variables = pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        Self { variables, missing: None }
     }
 
     /// An empty variable counts as unset, which is what `${NAME:-}` in a Compose file means.
     pub(super) fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+        self.variables.get(name).map(|it| it.trim()).filter(|it| !it.is_empty()).or(self.missing)
     }
 }
 
@@ -60,7 +65,7 @@ pub struct Sources {
 }
 
 /// A checked config whose providers and keys have not been looked up.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Loaded {
     pub config: Config,
     pub data_dir: PathBuf,
@@ -119,7 +124,7 @@ impl Sources {
     pub(super) fn merge(&self, path: &Path, text: &str) -> Result<Loaded, ConfigError> {
         let env = self.env();
         let mut layers = vec![file_layer(path, text)?];
-        for name in env.0.keys() {
+        for name in env.variables.keys() {
             layers.extend(variable_layer(name, &env)?);
         }
         layers.extend(self.flag_layers()?);
@@ -149,6 +154,12 @@ impl Sources {
     }
 }
 
+impl fmt::Debug for Loaded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Loaded").field("config", &self.config).finish_non_exhaustive()
+    }
+}
+
 impl Loaded {
     /// Looks up providers, keys, prices and the files that the config names.
     pub fn resolve(&self) -> Result<Settings, ConfigError> {
@@ -157,6 +168,12 @@ impl Loaded {
             return Err(ConfigError::new(self.how_to_add_a_provider()));
         }
         Ok(settings)
+    }
+
+    /// As [`resolve`](Self::resolve), but as if every key variable were set and some provider named.
+    pub(super) fn check_offline(mut self) -> Result<(), ConfigError> {
+        self.env.missing = Some("placeholder");
+        Settings::resolve(&self).map(drop).map_err(|error| locate(&self.layers, error))
     }
 
     pub fn origin(&self, key: &Key) -> &Origin {

@@ -1,7 +1,13 @@
 //! The JSON schema of [`Config`]: the one source of key names, types, bounds and hints.
 
+#[cfg(test)]
+mod generated;
+mod leaves;
+
 use std::sync::LazyLock;
 
+pub(super) use leaves::leaves_of;
+pub use leaves::{Leaf, leaves, restart_keys};
 use schemars::{Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::Value;
 
@@ -38,7 +44,7 @@ fn without_null(schema: &mut Schema) {
         schema.insert("type".into(), only.clone());
     }
     // A table's default would only repeat those of its keys.
-    if schema.get("default").is_some_and(|it| it.is_null() || it.is_object()) {
+    if schema.contains_key("properties") || schema.get("default").is_some_and(Value::is_null) {
         schema.shift_remove("default");
     }
 }

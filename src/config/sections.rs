@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use crate::{domain::Route, wire::adapt::Family};
 
 /// The settings of shift-router.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     /// Where the router listens and how much it takes on.
