@@ -1,0 +1,139 @@
+//! Labelled turns, one JSON object a line.
+
+use serde::Deserialize;
+
+use crate::{
+    domain::Tier,
+    judge::{Evidence, Subject},
+};
+
+/// The model-labelled turns that ship with the router.
+pub const BUILT_IN: &str = include_str!("../../../config/eval/turns.jsonl");
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `message` and `tier`")]
+pub struct Turn {
+    /// Where it stands in its file, counted from 1.
+    #[serde(skip)]
+    pub line: usize,
+    pub message: String,
+    /// The right answer.
+    pub tier: Tier,
+    /// Any word by which to group results.
+    #[serde(default)]
+    pub kind: Option<String>,
+    /// Oldest first.
+    #[serde(default)]
+    earlier: Vec<Exchange>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "an object with `user` and `assistant`")]
+struct Exchange {
+    user: String,
+    assistant: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum TurnsError {
+    #[error("line {line}: {cause}")]
+    Line { line: usize, cause: String },
+    #[error(r#"no turns: write one a line, as {{"message": "run the tests", "tier": "fast"}}"#)]
+    Empty,
+}
+
+impl Turn {
+    pub fn evidence(&self) -> Evidence {
+        let earlier = self.earlier.iter().map(|it| (it.user.clone(), it.assistant.clone()));
+        Evidence::new(Subject::Turn, &self.message, &earlier.collect::<Vec<_>>())
+    }
+}
+
+pub fn read_turns(file: &[u8]) -> Result<Vec<Turn>, TurnsError> {
+    let mut turns = Vec::new();
+    for (bytes, line) in file.split(|byte| *byte == b'\n').zip(1..) {
+        let turn = read_line(bytes).map_err(|cause| TurnsError::Line { line, cause })?;
+        turns.extend(turn.map(|turn| Turn { line, ..turn }));
+    }
+    if turns.is_empty() { Err(TurnsError::Empty) } else { Ok(turns) }
+}
+
+fn read_line(bytes: &[u8]) -> Result<Option<Turn>, String> {
+    let text = str::from_utf8(bytes).map_err(|_| "not UTF-8: save the file in that encoding")?;
+    let text = text.trim_start_matches('\u{feff}').trim();
+    if text.is_empty() {
+        return Ok(None);
+    }
+    // serde_json sees this line alone, so its own line number would mislead.
+    let turn: Turn = serde_json::from_str(text)
+        .map_err(|error| error.to_string().replace(" at line 1 column ", " at column "))?;
+    if turn.message.trim().is_empty() {
+        return Err("`message` is empty".into());
+    }
+    Ok(Some(turn))
+}
+
+/// At most `count` turns, in file order and in the file's proportion of tiers. Always the same ones.
+pub fn sample(mut turns: Vec<Turn>, count: usize) -> Vec<Turn> {
+    let (total, count) = (turns.len(), count.min(turns.len()));
+    turns.sort_by_cached_key(|it| (it.tier, xxhash_rust::xxh3::xxh3_64(it.message.as_bytes())));
+    let mut chosen: Vec<_> =
+        (0..count).map(|nth| turns[(2 * nth + 1) * total / (2 * count)].clone()).collect();
+    chosen.sort_by_key(|turn| turn.line);
+    chosen
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+    use crate::judge::PROMPT;
+
+    const GOOD: &str = r#"{"message": "plan it", "tier": "Smart"}"#;
+
+    #[test]
+    fn a_file_is_read_as_people_save_it() {
+        let turns = read_turns(format!("\u{feff}{GOOD}\r\n \r\n{GOOD}").as_bytes()).unwrap();
+        let read: Vec<_> = turns.iter().map(|turn| (turn.line, turn.tier)).collect();
+        assert_eq!(read, [(1, Tier::Smart), (3, Tier::Smart)]);
+    }
+
+    #[test]
+    fn an_error_names_its_line_and_cause() {
+        let cases: [(&[u8], &str); 6] = [
+            (br#"{"message": "a", "tier": "smrt"}"#, "did you mean `smart`?"),
+            (br#"{"message": "a"}"#, "missing field `tier`"),
+            (br#"{"text": "a", "tier": "fast"}"#, "unknown field `text`"),
+            (br#"{"message": " ", "tier": "fast"}"#, "`message` is empty"),
+            (br#"{"message": "a"#, "at column 14"),
+            (b"\xff\xfe{\0", "not UTF-8"),
+        ];
+        for (bad, cause) in cases {
+            let error =
+                read_turns(&[GOOD.as_bytes(), b"\n\n", bad].concat()).unwrap_err().to_string();
+            assert!(error.starts_with("line 3: ") && error.contains(cause), "{error}");
+        }
+        assert_eq!(read_turns(b"\r\n"), Err(TurnsError::Empty));
+    }
+
+    #[test]
+    fn built_in_turns_are_distinct_and_absent_from_the_prompt() {
+        let turns = read_turns(BUILT_IN.as_bytes()).unwrap();
+        let shown: HashSet<_> = turns.iter().map(|it| it.evidence().text().to_owned()).collect();
+        assert!(turns.len() >= 150 && shown.len() == turns.len());
+        for line in shown.iter().flat_map(|text| text.lines()) {
+            assert!(!PROMPT.contains(line), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_sample_keeps_the_balance_of_tiers() {
+        let turns = read_turns(BUILT_IN.as_bytes()).unwrap();
+        let chosen = sample(turns.clone(), 20);
+        assert_eq!(chosen.iter().filter(|turn| turn.tier == Tier::Smart).count(), 10);
+        assert_eq!(chosen.iter().map(|turn| turn.line).collect::<HashSet<_>>().len(), 20);
+        assert_eq!(sample(turns.clone(), usize::MAX), turns);
+        assert_eq!(sample(turns, 0), []);
+    }
+}

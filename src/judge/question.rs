@@ -1,0 +1,113 @@
+//! A system text and one user message, as an unstreamed request in any API.
+
+use bytes::Bytes;
+
+use crate::{
+    domain::{Api, Effort},
+    wire::{
+        adapt::{Profile, StructuredOutput},
+        json::write_quoted,
+    },
+};
+
+const ANSWER_TOKENS: u64 = 512;
+/// The cap includes reasoning, and a model that runs out while reasoning answers nothing.
+const ANSWER_AND_REASONING_TOKENS: u64 = 2048;
+
+/// What to ask a model. Keep `system` constant, so that providers cache it.
+#[derive(Debug, Clone, Copy)]
+pub struct Question<'a> {
+    pub system: &'a str,
+    pub user: &'a str,
+}
+
+impl Question<'_> {
+    /// `adapt` later writes the effort, and renames or removes what the model refuses.
+    pub(super) fn body(&self, api: Api, model: &str, profile: &Profile) -> Bytes {
+        let (cap_field, before_system, before_user, end) = match api {
+            Api::Chat => (
+                "max_tokens",
+                r#""messages":[{"role":"system","content":"#,
+                r#"},{"role":"user","content":"#,
+                if self.takes_json_mode(profile) {
+                    r#"}],"response_format":{"type":"json_object"}}"#
+                } else {
+                    "}]}"
+                },
+            ),
+            Api::Responses => (
+                "max_output_tokens",
+                r#""store":false,"instructions":"#,
+                r#","input":[{"role":"user","content":"#,
+                "}]}",
+            ),
+            Api::Messages => (
+                "max_tokens",
+                r#""system":[{"type":"text","cache_control":{"type":"ephemeral"},"text":"#,
+                r#"}],"messages":[{"role":"user","content":"#,
+                "}]}",
+            ),
+        };
+        let thinks = profile.lowest_effort() != Some(Effort::None);
+        let cap = if thinks { ANSWER_AND_REASONING_TOKENS } else { ANSWER_TOKENS };
+        let options =
+            format!(r#","stream":false,"temperature":0,"{cap_field}":{cap},{before_system}"#);
+
+        let mut body = Vec::with_capacity(self.system.len() + self.user.len() + 1024);
+        for (fixed, text) in
+            [(r#"{"model":"#, model), (&options, self.system), (before_user, self.user)]
+        {
+            body.extend_from_slice(fixed.as_bytes());
+            write_quoted(&mut body, text);
+        }
+        body.extend_from_slice(end.as_bytes());
+        body.into()
+    }
+
+    /// Only where it is known to work: some servers refuse the field, and those that take it
+    /// refuse a prompt that does not mention JSON.
+    fn takes_json_mode(&self, profile: &Profile) -> bool {
+        profile.quirks.structured_output.is_some_and(|most| most != StructuredOutput::None)
+            && (self.system.contains("JSON") || self.system.contains("json"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn body(system: &str, api: Api, structured_output: Option<StructuredOutput>) -> Value {
+        let mut profile = Profile::default();
+        profile.quirks.structured_output = structured_output;
+        serde_json::from_slice(&Question { system, user: "a\"\n" }.body(api, "m", &profile))
+            .unwrap()
+    }
+
+    #[test]
+    fn each_api_gets_its_own_fields() {
+        let user = json!({"role": "user", "content": "a\"\n"});
+        let system = json!([{"type": "text", "text": "s", "cache_control": {"type": "ephemeral"}}]);
+        let expected = [
+            json!({"max_tokens": 2048, "messages": [{"role": "system", "content": "s"}, user]}),
+            json!({"max_output_tokens": 2048, "store": false, "instructions": "s", "input": [user]}),
+            json!({"max_tokens": 2048, "system": system, "messages": [user]}),
+        ];
+        for (&api, mut expected) in Api::ALL.iter().zip(expected) {
+            expected["model"] = json!("m");
+            expected["stream"] = json!(false);
+            expected["temperature"] = json!(0);
+            assert_eq!(body("s", api, None), expected);
+        }
+    }
+
+    #[test]
+    fn json_mode_needs_a_provider_and_a_prompt_that_allow_it() {
+        let asks = |system, most| !body(system, Api::Chat, most)["response_format"].is_null();
+        assert!(asks("Reply in JSON", Some(StructuredOutput::JsonObject)));
+        assert!(!asks("Reply in one word", Some(StructuredOutput::JsonObject)));
+        assert!(!asks("Reply in JSON", Some(StructuredOutput::None)));
+        assert!(!asks("Reply in JSON", None));
+    }
+}

@@ -1,0 +1,224 @@
+//! Removes secrets and addresses from text, by their shape. Best effort, in linear time.
+//!
+//! Every pattern works on bytes with ASCII classes: Unicode classes would cost megabytes.
+
+mod assignment;
+mod shapes;
+
+use std::ops::Range;
+
+const OMITTED: &str = " […] ";
+/// How far beyond a cut a secret is still recognised. A 16,384-bit RSA key is 13 KB of PEM.
+const MARGIN: usize = 32 * 1024;
+
+/// A stretch of text to hide. It starts and ends on character boundaries.
+struct Secret {
+    span: Range<usize>,
+    placeholder: &'static str,
+}
+
+/// `text` with each secret replaced by `<redacted>` and each IP address by `<ip>`.
+pub fn redact(text: &str) -> String {
+    redact_part(text, 0..text.len())
+}
+
+/// The first `head` and last `tail` characters of the redacted text, or all of it if that is no
+/// longer. The middle of a huge text is never read.
+pub fn excerpt(text: &str, head: usize, tail: usize) -> String {
+    let text = text.trim();
+    // Four bytes a character, and room for what redaction removes.
+    let reach = |chars: usize| chars.saturating_mul(4).saturating_add(MARGIN / 2);
+    let join = |start: &str, end: &str| [first(start, head), OMITTED, last(end, tail)].concat();
+    if text.len() > reach(head).saturating_add(reach(tail)) {
+        let start = redact_part(text, 0..text.floor_char_boundary(reach(head)));
+        let end = redact_part(text, text.ceil_char_boundary(text.len() - reach(tail))..text.len());
+        return join(&start, &end);
+    }
+    let whole = redact(text);
+    if whole.chars().count() <= head.saturating_add(tail) { whole } else { join(&whole, &whole) }
+}
+
+/// A model's words made fit for a log, a header or a terminal: redacted, on one line, free of
+/// control and text-direction characters, and at most `limit` characters long.
+pub fn redacted_line(text: &str, limit: usize) -> String {
+    let is_gap = |c: char| {
+        c.is_whitespace()
+            || c.is_control()
+            || matches!(c, '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    let redacted = redact(text);
+    let words: Vec<_> = redacted.split(is_gap).filter(|word| !word.is_empty()).collect();
+    first(&words.join(" "), limit).trim_end().to_owned()
+}
+
+/// `text[part]`, redacted with an eye on what surrounds it, so that a cut exposes no half secret.
+fn redact_part(text: &str, part: Range<usize>) -> String {
+    let from = text.floor_char_boundary(part.start.saturating_sub(MARGIN));
+    let context = &text[from..text.ceil_char_boundary(part.end + MARGIN)];
+    let mut secrets = shapes::find(context);
+    secrets.extend(assignment::find(context));
+    secrets.sort_by_key(|secret| secret.span.start);
+
+    let (mut done, end) = (part.start - from, part.end - from);
+    let mut out = String::with_capacity(part.len());
+    for Secret { span, placeholder } in secrets {
+        if span.end <= done || span.start >= end {
+            continue;
+        }
+        if span.start >= done || out.is_empty() {
+            out.push_str(&context[done..span.start.max(done)]);
+            out.push_str(placeholder);
+        }
+        done = span.end.min(end);
+    }
+    out.push_str(&context[done..end]);
+    out
+}
+
+fn first(text: &str, chars: usize) -> &str {
+    text.char_indices().nth(chars).map_or(text, |(end, _)| &text[..end])
+}
+
+fn last(text: &str, chars: usize) -> &str {
+    text.char_indices().rev().take(chars).last().map_or("", |(start, _)| &text[start..])
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const KEY_LINE: &str = "MIIEowIBAAKCAQEAu1SU1LfVLPHCozMxH2Mo4lgOEePzNm0tRgeLezV6ffAt0gun";
+
+    #[test]
+    fn every_vendor_key_is_hidden() {
+        let prefixes = "sk- sk-ant-api03- ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- AIza ya29. \
+                        GOCSPX- xoxb- xoxp- xapp- gsk_ xai- hf_ npm_ sk_live_ rk_test_ whsec_";
+        for prefix in prefixes.split_whitespace() {
+            let text = format!("用{prefix}{}试试", "aB3dE6".repeat(6));
+            assert_eq!(redact(&text), "用<redacted>试试", "{prefix}");
+        }
+    }
+
+    #[test]
+    fn secrets_are_hidden_and_their_surroundings_kept() {
+        let cases = [
+            ("id AKIAIOSFODNN7EXAMPLE.", "id #."),
+            (r"line\nsk-abcdefghijklmnop12", r"line\n#"),
+            ("-H 'Authorization: Bearer abcdefgh'", "-H 'Authorization: Bearer #'"),
+            ("authorization: Token 9944b09199c6", "authorization: Token #"),
+            ("send Basic YWxhZGRpbjpvcGVuc2VzYW1l now", "send Basic # now"),
+            ("got eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.dBjftJeZ4CVP-mB92K back", "got # back"),
+            (
+                "https://hooks.slack.com/services/T01/B02/xYz123",
+                "https://hooks.slack.com/services/#",
+            ),
+            ("PASSWORD=hunter2 next", "PASSWORD=# next"),
+            ("passwd: abc, token=def; appid=wx12", "passwd: #, token=#; appid=#"),
+            (
+                "Api Key: one api_key=two x-api-key: 3 apiKey=4",
+                "Api Key: # api_key=# x-api-key: # apiKey=#",
+            ),
+            ("密码：abc123，请登录。授权码=XYZ", "密码：#，请登录。授权码=#"),
+            ("AWS_SECRET_ACCESS_KEY=wJalr/K7MDENG+bPx", "AWS_SECRET_ACCESS_KEY=#"),
+            ("secretKey: abc SECRETKEY=def", "secretKey: # SECRETKEY=#"),
+            (r#"{"password": "two \" words", "a": 1}"#, r##"{"password": "#", "a": 1}"##),
+            (r#"{\"secret\":\"two words\",\"a\":1}"#, r##"{\"secret\":\"#\",\"a\":1}"##),
+            ("token = 'never closed\nnext", "token = '#\nnext"),
+            (r#"const API_KEY: &str = "abc def";"#, r##"const API_KEY: &str = "#";"##),
+            ("env['DB_PASSWORD'] = 'abc' :token => 'x'", "env['DB_PASSWORD'] = '#' :token => '#'"),
+            ("**Password:** hunter2", "**Password:** #"),
+            ("PASSWORD=ab(cd) token=$2b$10$abc", "PASSWORD=# token=#"),
+            ("token = login(password='abc')", "token = login(password='#')"),
+            ("mysql --password hunter2 db", "mysql --password # db"),
+            ("postgres://app:p@ss@db.example.com/x", "postgres://#@db.example.com/x"),
+            ("redis://:hunter2@10.0.0.5:6379", "redis://#@<ip>"),
+            ("mail ana.b+ci@mail.example.org.", "mail #."),
+            ("from 192.168.1.20:8080, 8.8.8.8.", "from <ip>, <ip>."),
+            ("[2001:db8::8a2e:370:7334]:443 fe80::1: down", "[<ip>]:443 <ip>: down"),
+            ("token=sk-abcdefghijklmnopqrstuvwxyz", "token=#"),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(redact(text), expected.replace('#', "<redacted>"));
+        }
+    }
+
+    #[test]
+    fn a_pem_block_is_hidden_with_or_without_its_end() {
+        let begin = "-----BEGIN RSA PRIVATE KEY-----";
+        let blocks = [
+            format!("{begin}\n{KEY_LINE}\nab==\n-----END RSA PRIVATE KEY-----"),
+            format!("{begin}\r\nProc-Type: 4,ENCRYPTED\r\n\r\n{KEY_LINE}\r\n{KEY_LINE}\r\nab=="),
+            format!("{begin}\\n{KEY_LINE}\\n{KEY_LINE}"),
+            format!("{begin}\n{KEY_LINE}\n{begin}\n{KEY_LINE}"),
+        ];
+        for block in blocks {
+            let redacted = redact(&format!("see\n{block}\nwhy does it fail?"));
+            let rest: Vec<_> = redacted.lines().filter(|line| *line != "<redacted>").collect();
+            assert_eq!(rest, ["see", "why does it fail?"]);
+        }
+    }
+
+    #[test]
+    fn ordinary_code_and_prose_pass_unchanged() {
+        let texts = [
+            "max_tokens = 4096, MAX_TOKENS=1, tokenizer: bpe, token_count: 3, secretary: Ana",
+            "fn login(password: &str, token: Option<String>, secret: String) {}",
+            "let token = lexer.next(); if token == other || token != x { Token::Comma }",
+            "self.token = token; password = os.environ['PW']; apiKey: process.env.KEY",
+            "PASSWORD=$DB_PASSWORD token: ${{ secrets.CI }} api_key_env = \"ACME_KEY\"",
+            "password = \"\"; Unexpected token: }",
+            "Add Bearer authentication and Basic validation to the task-management-service-api",
+            "a[1::2], std::fs, Face::add, at 12:30:45, v1.2.3.4.5, 999.1.1.1, aa:bb:cc:dd:ee:ff",
+            "git@github.com:org/repo.git react@18.2.0 logo@2x.png http://localhost:3000/a@b",
+            "Reset the password:\nthen log in",
+        ];
+        for text in texts {
+            assert_eq!(redact(text), text);
+        }
+    }
+
+    #[test]
+    fn no_cut_exposes_part_of_a_secret() {
+        let pem = format!("-----BEGIN KEY-----\n{}-----END KEY-----", "ZZZZZZZZ\n".repeat(3000));
+        for secret in [format!("sk-{}", "Z".repeat(40)), pem] {
+            for gap in [0, 70, 95] {
+                for middle in [10, 300_000] {
+                    let (edge, middle) = ("界".repeat(gap), "word ".repeat(middle));
+                    let cut =
+                        excerpt(&format!("{edge} {secret} {middle}{secret} {edge}"), 100, 100);
+                    assert!(!cut.contains('Z'), "{cut}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_huge_text_keeps_its_head_and_tail() {
+        let text = format!("开始{}结束", "界".repeat(7_000_000));
+        assert_eq!(excerpt(&text, 3, 4), "开始界 […] 界界结束");
+        assert_eq!(excerpt("开始结束", 2, 2), "开始结束");
+    }
+
+    #[test]
+    fn a_line_holds_nothing_that_a_terminal_or_header_obeys() {
+        let line = redacted_line(" a\r\nb\u{1b}[2J\u{202e}c\u{2028}token=abc 界界界", 29);
+        assert_eq!(line, "a b [2J c token=<redacted> 界界");
+    }
+
+    fn piece() -> impl Strategy<Value = &'static str> {
+        let pieces = r#"token|密码|：|=|:| |"|'|\|界|é|@|://|.com|1.2.3.4|a|Bearer |-----BEGIN A-----|sk-aaaaaaaaaaaaaaaa|，|--password "#;
+        prop::sample::select(pieces.split('|').chain(["\n"]).collect::<Vec<_>>())
+    }
+
+    proptest! {
+        #[test]
+        fn any_text_is_cut_within_its_limit(
+            pieces in prop::collection::vec(piece(), 0..24), head in 0..20usize, tail in 0..20usize,
+        ) {
+            let cut = excerpt(&pieces.concat(), head, tail);
+            prop_assert!(cut.chars().count() <= head + tail + OMITTED.chars().count());
+        }
+    }
+}

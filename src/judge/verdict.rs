@@ -1,0 +1,239 @@
+//! Reads a verdict from a model's reply: a JSON object, else `tier: x` pairs, else one bare word.
+//!
+//! Tolerant of form and strict about meaning. A wrong verdict moves a conversation; none holds it.
+
+use std::{str::FromStr, sync::LazyLock};
+
+use regex::Regex;
+use serde_json::{Deserializer, Map, Value};
+
+use super::redact::redacted_line;
+use crate::domain::Verdict;
+
+const REASON_CHARS: usize = 120;
+/// Bounds on the search, far above what the output cap lets a model write.
+const MAX_REPLY: usize = 64 * 1024;
+const MAX_OBJECTS: usize = 64;
+
+static KEY: LazyLock<Regex> = LazyLock::new(|| {
+    let keys = "tier|confidence|reason|why|orchestrate|delegate|subagents|depth|capability";
+    Regex::new(&format!(r#"(?i-u:\b({keys})["'*`]*\s*)[:=：](?-u:[\s*]*)"#))
+        .expect("a constant pattern compiles")
+});
+
+/// Lower-case names and their values as text, in the order written.
+struct Fields(Vec<(String, String)>);
+
+/// None if the reply names no tier, names both, or gives a confidence that is no probability.
+pub fn parse_verdict(reply: &str) -> Option<Verdict> {
+    let reply = without_thinking(reply);
+    let objects = json_objects(reply).map(Fields::of_object);
+    let mut answers: Vec<_> = objects.filter(|fields| fields.get(&["tier"]).is_some()).collect();
+    if answers.is_empty() {
+        answers.push(Fields::of_pairs(reply));
+    }
+    let mut tiers = answers.iter().flat_map(|fields| fields.all(&["tier"])).map(word);
+    let Some(tier) = tiers.next() else {
+        let bare = reply.trim_matches(|c: char| c.is_whitespace() || "\"'`*.!。".contains(c));
+        return Some(Verdict::new(bare.parse().ok()?, None));
+    };
+    let tier = tier?;
+    if tiers.any(|other| other != Some(tier)) {
+        return None;
+    }
+    let fields = answers.last()?;
+    let confidence = match fields.get(&["confidence"]) {
+        Some(text) => Some(probability(text)?),
+        None => None,
+    };
+    let reason = fields.get(&["reason", "why"]).map(|text| redacted_line(text, REASON_CHARS));
+    Some(Verdict {
+        reason: reason.filter(|reason| !reason.is_empty()),
+        orchestrate: fields.get(&["orchestrate", "delegate", "subagents"]).and_then(word),
+        depth: fields.get(&["depth"]).and_then(word),
+        capability: fields.get(&["capability"]).and_then(word),
+        ..Verdict::new(tier, confidence)
+    })
+}
+
+/// The answer that follows a model's inline reasoning; nothing if it never stopped reasoning.
+pub fn without_thinking(reply: &str) -> &str {
+    let mut answer = reply;
+    for (open, close) in [
+        ("<think>", "</think>"),
+        ("<thinking>", "</thinking>"),
+        ("<thought>", "</thought>"),
+        ("[THINK]", "[/THINK]"),
+    ] {
+        // Some chat templates write the opening tag themselves, so only the closing one arrives.
+        answer = answer.rsplit(close).next().unwrap_or(answer);
+        answer = answer.split(open).next().unwrap_or(answer);
+    }
+    &answer[..answer.floor_char_boundary(MAX_REPLY)]
+}
+
+/// Every whole JSON object in `text`, nested ones included, whatever stands around them.
+pub fn json_objects(text: &str) -> impl Iterator<Item = Map<String, Value>> {
+    text.match_indices('{')
+        .take(MAX_OBJECTS)
+        .filter_map(|(at, _)| Deserializer::from_str(&text[at..]).into_iter().next()?.ok())
+}
+
+impl Fields {
+    fn of_object(object: Map<String, Value>) -> Self {
+        let fields = object.into_iter().filter_map(|(name, value)| match value {
+            Value::Null => None,
+            Value::String(text) => Some((name.to_lowercase(), text)),
+            other => Some((name.to_lowercase(), other.to_string())),
+        });
+        Self(fields.collect())
+    }
+
+    /// Also reads JSON that is cut off or loosely written.
+    fn of_pairs(mut text: &str) -> Self {
+        let mut fields = Vec::new();
+        while let Some(key) = KEY.captures(text) {
+            let name = key[1].to_lowercase();
+            text = &text[key.get_match().end()..];
+            let is_sentence = matches!(name.as_str(), "reason" | "why");
+            let quoted = ['"', '\''].into_iter().find_map(|quote| {
+                let inside = text.strip_prefix(quote).filter(|_| is_sentence)?;
+                Some(inside.split_once(quote).unwrap_or((inside, "")))
+            });
+            let (value, rest) = quoted.unwrap_or_else(|| {
+                let ends: &[char] = if is_sentence { &['\n', '}'] } else { &['\n', '}', ',', ';'] };
+                let value = &text[..KEY.find(text).map_or(text.len(), |next| next.start())];
+                text.split_at(value.find(ends).unwrap_or(value.len()))
+            });
+            if value.trim() != "null" {
+                fields.push((name, value.to_owned()));
+            }
+            text = rest;
+        }
+        Self(fields)
+    }
+
+    fn all<'a>(&'a self, names: &'a [&str]) -> impl Iterator<Item = &'a str> {
+        let named = self.0.iter().filter(|(name, _)| names.contains(&name.as_str()));
+        named.map(|(_, value)| value.as_str())
+    }
+
+    fn get<'a>(&'a self, names: &'a [&str]) -> Option<&'a str> {
+        self.all(names).next()
+    }
+}
+
+/// A value without its quotes, emphasis or trailing remark: `**fast** (a small edit)`.
+fn unadorned(value: &str) -> &str {
+    let remark = ["(", " - ", "—", ". "].iter().filter_map(|mark| value.find(mark)).min();
+    value[..remark.unwrap_or(value.len())]
+        .trim_matches(|c: char| c.is_whitespace() || "\"'`*".contains(c))
+}
+
+fn word<T: FromStr>(value: &str) -> Option<T> {
+    unadorned(unadorned(value).trim_end_matches('.')).to_lowercase().parse().ok()
+}
+
+fn probability(value: &str) -> Option<f64> {
+    let number = match unadorned(value).strip_suffix('%') {
+        Some(percent) => word::<f64>(percent)? / 100.0,
+        None => word(value)?,
+    };
+    (0.0..=1.0).contains(&number).then_some(number)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::domain::{
+        Capability, Depth,
+        Tier::{Fast, Smart},
+    };
+
+    #[test]
+    fn every_field_is_read_from_json_and_from_pairs() {
+        let expected = Verdict {
+            reason: Some("risky, tier: fast is wrong".into()),
+            orchestrate: Some(false),
+            depth: Some(Depth::Higher),
+            capability: Some(Capability::Frontier),
+            ..Verdict::new(Smart, Some(0.8))
+        };
+        let replies = [
+            r#"{"tier":"smart","confidence":0.8,"reason":"risky,\n tier: fast is wrong","orchestrate":false,"depth":"higher","capability":"frontier"}"#,
+            "{'Tier': 'Smart', 'confidence': .8, 'why': 'risky, tier: fast is wrong', 'delegate': False, depth: higher, capability: frontier,}",
+        ];
+        for reply in replies {
+            assert_eq!(parse_verdict(reply).as_ref(), Some(&expected), "{reply}");
+        }
+    }
+
+    #[test]
+    fn the_form_of_a_reply_does_not_matter() {
+        let cases = [
+            ("```json\n{\"tier\": \"fast\", \"confidence\": 0.9}\n```", Fast, Some(0.9)),
+            (r#"<think>{"tier":"fast"}? No.</think>{"tier":"smart"}"#, Smart, None),
+            ("maybe tier: smart\n</think>\nfast", Fast, None),
+            (
+                r#"For {this}: {"verdict":{"tier":"SMART","confidence":"0.7"}} Done."#,
+                Smart,
+                Some(0.7),
+            ),
+            (r#"{"tier":"smart","confidence":0.75,"reason":"cut of"#, Smart, Some(0.75)),
+            (r#"{"tier":"fast","confidence":null,"depth":"huge"}"#, Fast, None),
+            ("**Tier:** smart (risky)\n**Confidence:** 85%", Smart, Some(0.85)),
+            ("tier=fast confidence=1", Fast, Some(1.0)),
+            ("Tier: fast. Confidence: 0.6.", Fast, Some(0.6)),
+            (" **Smart**.\n", Smart, None),
+        ];
+        for (reply, tier, confidence) in cases {
+            let read = parse_verdict(reply).map(|it| (it.tier, it.confidence));
+            assert_eq!(read, Some((tier, confidence)), "{reply}");
+        }
+    }
+
+    #[test]
+    fn a_doubtful_reply_is_no_verdict() {
+        let replies = [
+            "",
+            "not fast",
+            "fast?",
+            "This needs a smart approach.",
+            "frontier: smart",
+            "tier: not fast",
+            "tier: fast or smart",
+            "tier: fastest",
+            r#"{"tier": "fast" | "smart"}"#,
+            r#"{"tier":"medium","reason":"tier: fast"}"#,
+            r#"{"tier":"fast"} or {"tier":"smart"}"#,
+            r#"{"tier":"fast","confidence":85}"#,
+            r#"{"tier":"fast","confidence":-0.1}"#,
+            r#"{"tier":"fast","confidence":"low"}"#,
+            r#"{"tier":"fast","confidence":"#,
+            "tier: fast, confidence: NaN",
+            r#"<think>I lean to {"tier":"fast"}"#,
+        ];
+        for reply in replies {
+            assert_eq!(parse_verdict(reply), None, "{reply}");
+        }
+    }
+
+    #[test]
+    fn the_reason_is_redacted_before_it_is_cut() {
+        let reason = format!("{} sk-{}", "界".repeat(112), "a".repeat(30));
+        let verdict = parse_verdict(&format!(r#"{{"tier":"fast","reason":"{reason}"}}"#)).unwrap();
+        assert_eq!(verdict.reason, Some(format!("{} <redact", "界".repeat(112))));
+    }
+
+    proptest! {
+        #[test]
+        fn any_reply_gives_a_probability_or_nothing(
+            reply in r#"(tier|confidence|reason|fast|[:=：{}"', .%界\n-]|[0-9]|</?think>){0,30}"#,
+        ) {
+            let confidence = parse_verdict(&format!("tier: fast,{reply}")).and_then(|it| it.confidence);
+            prop_assert!(confidence.is_none_or(|it| (0.0..=1.0).contains(&it)));
+        }
+    }
+}
