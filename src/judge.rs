@@ -1,6 +1,7 @@
 //! The small model call that reads a turn and names a tier.
 
 mod call;
+mod chain;
 pub mod eval;
 mod evidence;
 mod hedge;
@@ -12,12 +13,18 @@ mod verdict;
 use std::time::Duration;
 
 pub use call::{Call, CallLog};
+pub use chain::{Asker, complete};
 pub use evidence::{Evidence, Subject};
 pub use question::Question;
 pub use redact::{excerpt, redact, redacted_line};
+use tokio::time::Instant;
 pub use verdict::{json_objects, parse_verdict, without_thinking};
 
-use crate::domain::{HoldCause, Route, Verdict};
+use crate::{
+    config::Settings,
+    domain::{HoldCause, Route, Verdict},
+    upstream::{CallerAuth, Upstream},
+};
 
 /// The system prompt of a chat Judge, unless the user supplies another.
 pub const PROMPT: &str = include_str!("../config/prompts/judge.txt");
@@ -28,4 +35,38 @@ pub struct Judgement {
     /// The route or decision service that gave the verdict.
     pub by: Option<Route>,
     pub elapsed: Duration,
+}
+
+/// Asks the decision service if there is one, else the Judge's routes, within `judge.timeout`.
+///
+/// `allowed` says, by name, which providers and services may see this caller's text. Dropping the
+/// future cancels the calls under way, and `calls` still hears of them.
+pub async fn judge(
+    upstream: &Upstream,
+    settings: &Settings,
+    evidence: &Evidence,
+    caller: &CallerAuth,
+    allowed: impl Fn(&str) -> bool,
+    calls: CallLog<'_>,
+) -> Judgement {
+    let began = Instant::now();
+    let deadline = began + settings.config.judge.timeout;
+    let answer = match &settings.decision_service {
+        _ if evidence.is_empty() => Err(HoldCause::NoEvidence),
+        Some(service) if allowed(&service.name) => {
+            let verdict = service::ask(upstream, service, evidence, deadline, calls).await;
+            verdict.map(|verdict| (verdict, service.route.clone()))
+        }
+        Some(_) => Err(HoldCause::NoJudge),
+        None => {
+            let mut routes = settings.judge_routes().to_vec();
+            routes.retain(|target| allowed(&target.provider.name));
+            let asker = Asker { upstream, config: &settings.config, caller, calls };
+            let system = settings.judge_prompt.as_deref().unwrap_or(PROMPT);
+            let question = Question { system, user: evidence.text() };
+            complete(asker, &routes, question, deadline, parse_verdict).await
+        }
+    };
+    let by = answer.as_ref().ok().map(|(_, route)| route.clone());
+    Judgement { verdict: answer.map(|(verdict, _)| verdict), by, elapsed: began.elapsed() }
 }

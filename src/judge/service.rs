@@ -16,6 +16,7 @@ use super::{
 use crate::{
     config::DecisionService,
     domain::{Api, ErrorClass, HoldCause, Timestamp, Usage, Verdict},
+    upstream::{Upstream, broken_connection},
     wire::{
         error::{self, Failure},
         json::Parser,
@@ -26,7 +27,7 @@ use crate::{
 const MAX_REPLY: usize = 64 * 1024;
 
 pub(super) async fn ask(
-    http: &reqwest::Client,
+    upstream: &Upstream,
     service: &DecisionService,
     evidence: &Evidence,
     deadline: Instant,
@@ -37,7 +38,7 @@ pub(super) async fn ask(
     let estimate = listed_cost(guessed_usage(body.len()));
     let mut meter = Meter::start(service.route.clone(), estimate, deadline, calls);
 
-    let sent = timeout_at(deadline, post(http, service, body, &mut meter.call.status)).await;
+    let sent = timeout_at(deadline, post(upstream, service, body, &mut meter.call.status)).await;
     let reply = sent.map_err(|_| HoldCause::Timeout)?;
     let reply = reply.map_err(|failure| match meter.fail(&failure) {
         HoldCause::Unauthorised if service.key.is_none() => HoldCause::MissingKey,
@@ -58,18 +59,17 @@ pub(super) async fn ask(
 
 /// The body of a successful reply. `status` is set as soon as it is known.
 async fn post(
-    http: &reqwest::Client,
+    upstream: &Upstream,
     service: &DecisionService,
     body: Vec<u8>,
     status: &mut Option<u16>,
 ) -> Result<bytes::Bytes, Failure> {
-    let broken =
-        || Failure::new(ErrorClass::Connection, "no whole reply from the decision service");
+    let http = upstream.http(&service.url).map_err(|error| broken_connection(&error))?;
     let mut request = http.post(service.url.clone()).header(CONTENT_TYPE, "application/json");
     if let Some(key) = &service.key {
         request = request.bearer_auth(key.expose_secret());
     }
-    let response = request.body(body).send().await.map_err(|_| broken())?;
+    let response = request.body(body).send().await.map_err(|error| broken_connection(&error))?;
     let (head, body) = http::Response::from(response).into_parts();
     *status = Some(head.status.as_u16());
     let body = Limited::new(body, MAX_REPLY).collect().await.map(|body| body.to_bytes());
@@ -77,7 +77,9 @@ async fn post(
         let body = body.unwrap_or_default();
         return Err(error::classify(head.status.as_u16(), &head.headers, &body, Timestamp::now()));
     }
-    body.map_err(|error| if error.is::<LengthLimitError>() { unreadable() } else { broken() })
+    body.map_err(|error| {
+        if error.is::<LengthLimitError>() { unreadable() } else { broken_connection(&*error) }
+    })
 }
 
 fn unreadable() -> Failure {

@@ -71,7 +71,7 @@ pub fn classify(status: u16, headers: &HeaderMap, body: &[u8], now: Timestamp) -
 }
 
 /// The error that a 200's body or one of its events holds, if any.
-pub(super) fn inside_success(json: Json<'_>, now: Timestamp) -> Option<Failure> {
+pub fn inside_success(json: Json<'_>, now: Timestamp) -> Option<Failure> {
     Envelope::is_error(json).then(|| conclude(200, &HeaderMap::new(), Envelope::read(json), now))
 }
 

@@ -7,8 +7,9 @@ use super::*;
 use crate::{
     config::Settings,
     domain::{Capability, Depth, NanoUsd, Outcome, Tier},
-    judge::{Call, Subject},
+    judge::{Call, Subject, judge},
     simulator::{Piece, Script, Simulator},
+    upstream::CallerAuth,
 };
 
 struct Service {
@@ -33,17 +34,12 @@ impl Service {
 
     async fn ask(&self, script: Script, limit: Duration) -> (Result<Verdict, HoldCause>, Call) {
         self.simulator.respond_with(move |_| Some(script.clone().into()));
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let http = reqwest::Client::builder()
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
-            .build()
-            .unwrap();
+        let upstream = Upstream::new(&self.settings.config).unwrap();
         let service = self.settings.decision_service.as_ref().unwrap();
         let evidence = Evidence::new(Subject::Worker, "use password=hunter2", &[]);
         let calls = Mutex::new(Vec::new());
         let log = |call| calls.lock().push(call);
-        let verdict = ask(&http, service, &evidence, Instant::now() + limit, &log).await;
+        let verdict = ask(&upstream, service, &evidence, Instant::now() + limit, &log).await;
         let [call] = calls.into_inner().try_into().unwrap();
         (verdict, call)
     }
@@ -178,4 +174,17 @@ async fn a_refusal_with_no_key_set_says_so() {
     let service = Service::start(&[]);
     assert_eq!(service.answer(raw(401, Vec::new())).await.0, Err(HoldCause::MissingKey));
     assert_eq!(service.simulator.requests()[0].header("authorization"), None);
+}
+
+#[tokio::test]
+async fn the_service_replaces_the_chain_even_for_a_key_that_may_not_use_it() {
+    let Service { simulator, settings } = Service::with_key();
+    simulator.respond_with(|_| Some(Script::json(200, &reply(Value::Null)).into()));
+    let upstream = Upstream::new(&settings.config).unwrap();
+    let (evidence, caller) = (Evidence::sample(), CallerAuth::default());
+    let with_only =
+        |name| judge(&upstream, &settings, &evidence, &caller, move |it| it == name, &drop);
+    assert_eq!(with_only("p").await.verdict, Err(HoldCause::NoJudge));
+    assert_eq!(with_only("typesafe").await.by.unwrap().as_str(), "typesafe/jev-1.13.0");
+    assert_eq!(simulator.requests().len(), 1);
 }
