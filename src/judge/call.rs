@@ -67,16 +67,18 @@ impl<'a> Meter<'a> {
         self.call.cost = cost;
     }
 
-    /// A refusal costs nothing. What a broken or empty reply cost is unknown.
+    /// A refusal costs nothing. What a call cost that failed in any other way is unknown.
     pub fn fail(&mut self, failure: &Failure) -> HoldCause {
         self.call.outcome = Outcome::Failed;
         self.call.error = Some(failure.class);
-        if !matches!(
-            failure.class,
-            ErrorClass::Connection | ErrorClass::Timeout | ErrorClass::Empty
-        ) {
-            self.call.usage = Some(Usage::default());
-            self.call.cost = Some(NanoUsd::ZERO);
+        match self.call.status {
+            Some(300..) => {
+                self.call.usage = Some(Usage::default());
+                self.call.cost = Some(NanoUsd::ZERO);
+            }
+            Some(_) => {}
+            // An outage must not eat into spend limits.
+            None => self.call.estimate = None,
         }
         hold_cause(failure)
     }

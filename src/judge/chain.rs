@@ -99,7 +99,14 @@ async fn ask_once(
             meter.complete(reply.usage, cost);
             Ok(reply.text)
         }
-        Err(failure) => {
+        Err(mut failure) => {
+            // A 200 that cannot be read is a bad answer, not the provider reporting a fault.
+            if asked.status == Some(200)
+                && failure.class == ErrorClass::Server
+                && failure.code.is_none()
+            {
+                failure.class = ErrorClass::Empty;
+            }
             if cools_the_route(failure.class) {
                 asker.upstream.blame(candidate, &failure, began, asker.config);
             }

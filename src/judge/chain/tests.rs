@@ -5,7 +5,7 @@ use crate::{
     config::Settings,
     domain::{Effort, Outcome, Tier, Usage},
     judge::{Call, Evidence, Judgement, PROMPT, Subject, eval, judge},
-    simulator::{Answer, Piece, Script, Simulator},
+    simulator::{Answer, Piece, Reply, Script, Simulator},
     wire::error::Failure,
 };
 
@@ -84,7 +84,8 @@ async fn thinking_is_turned_off_where_it_can_be() {
 
 #[tokio::test]
 async fn any_failure_tries_the_next_route_but_only_the_providers_own_cools_it() {
-    let cases: [(crate::simulator::Reply, bool); 8] = [
+    let cases: [(Reply, bool); 9] = [
+        (Script::error(200, "server_error", "oops").into(), true),
         (Script::error(429, "rate_limit_error", "slow down").into(), true),
         (Script::error(402, "billing_error", "Insufficient balance").into(), true),
         (Script::error(500, "api_error", "oops").into(), true),

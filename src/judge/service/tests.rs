@@ -80,7 +80,7 @@ async fn a_redacted_state_goes_out_and_a_whole_verdict_comes_back() {
     let sent = &service.simulator.requests()[0];
     assert_eq!(sent.uri.path(), "/v1/systemone");
     assert_eq!(sent.header("authorization"), Some("Bearer dummy"));
-    assert_eq!(sent.model(), "jev-1.13.0");
+    assert_eq!(sent.model(), "jev-latest");
     assert_eq!(sent.json()["state"], r#"New delegated task: "use password=<redacted>""#);
 }
 
@@ -185,6 +185,6 @@ async fn the_service_replaces_the_chain_even_for_a_key_that_may_not_use_it() {
     let with_only =
         |name| judge(&upstream, &settings, &evidence, &caller, move |it| it == name, &drop);
     assert_eq!(with_only("p").await.verdict, Err(HoldCause::NoJudge));
-    assert_eq!(with_only("typesafe").await.by.unwrap().as_str(), "typesafe/jev-1.13.0");
+    assert_eq!(with_only("typesafe").await.by.unwrap().as_str(), "typesafe/jev-latest");
     assert_eq!(simulator.requests().len(), 1);
 }
