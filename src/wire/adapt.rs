@@ -87,7 +87,7 @@ pub fn apply(request: &Request, adaptation: &Adaptation<'_>) -> Adapted {
     let written = effort::write(&mut splice, request, &setting);
 
     parameters::limit_sampling(&mut splice, request, &quirks, repairs, &written);
-    parameters::remove_refused(&mut splice, request, &quirks, repairs, &written);
+    parameters::remove_refused(&mut splice, request, &quirks, repairs);
     parameters::limit_format(&mut splice, request, &quirks);
 
     let mut betas = Vec::new();

@@ -150,7 +150,12 @@ impl Case<'_> {
             && !complaint.says(&["empty", "tool_calls"])
         {
             Some(RouteRepair::NoDeveloperRole)
-        } else if about_role && sent.api() == Api::Messages && has_role("system") {
+        } else if about_role
+            && sent.api() == Api::Messages
+            && has_role("system")
+            && (complaint.is_unsupported()
+                || complaint.says(&["unexpected role", "input should be", "unknown variant"]))
+        {
             Some(RouteRepair::NoSystemInHistory)
         } else {
             let empty = [
@@ -247,10 +252,10 @@ impl Case<'_> {
                 .then_some(RouteRepair::NoReasoningWithTools);
         }
         let effort = fields.effort()?;
-        if complaint.is_conditional() {
+        if complaint.is_conditional() || !fields.are_well_formed() {
             return None;
         }
-        let switches = [("thinking", fields.thinking), ("enable_thinking", fields.enable_thinking)];
+        let [_, switches @ ..] = fields.all();
         if is_chat
             && complaint.is_unknown()
             && switches.iter().any(|(name, it)| it.exists() && complaint.names(name))
@@ -290,7 +295,12 @@ impl Case<'_> {
             // `minimal` is the rarest level, so it is no safe place to retry at.
             Some(RouteRepair::Efforts(EffortSet::ALL.without(effort).without(Effort::Minimal)))
         } else {
-            complaint.is_unsupported().then_some(RouteRepair::Efforts(EffortSet::EMPTY))
+            // A model that refuses levels may still have the switch that came with this one.
+            let has_switch = fields.thinking.is_set()
+                || fields.enable_thinking.is_set()
+                || sent.api() == Api::Messages;
+            let switch = (has_switch && !names(&["thinking"])).then_some(Effort::None);
+            complaint.is_unsupported().then_some(RouteRepair::Efforts(switch.into_iter().collect()))
         }
     }
 

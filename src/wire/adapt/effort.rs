@@ -20,6 +20,10 @@ use crate::{
 /// The smallest thinking budget that Messages accepts.
 const MIN_BUDGET: u64 = 1024;
 
+/// Where vendors other than OpenAI take reasoning settings in chat.
+pub(super) const VENDOR_EFFORT_FIELDS: [&str; 5] =
+    ["reasoning", "thinking", "enable_thinking", "output_config", "thinking_budget"];
+
 pub(super) struct Setting<'a> {
     pub adaptation: &'a Adaptation<'a>,
     pub quirks: &'a Quirks,
@@ -35,8 +39,7 @@ pub(super) struct Written {
     pub effort: Option<Effort>,
     /// On, off, or left to the model's default.
     pub reasons: Option<bool>,
-    /// The router wrote the request's reasoning fields, and none of them is a stray.
-    pub rewritten: bool,
+
     /// The router added this `thinking` type where there was no such object.
     pub added_thinking: Option<&'static str>,
     /// The router turned on thinking of a kind that refuses sampling parameters.
@@ -82,7 +85,9 @@ pub(super) fn write(splice: &mut Splice<'_>, request: &Request, setting: &Settin
     let Some(wanted) = chosen.or(sent).or(needs_budget.then_some(Effort::Medium)) else {
         return as_sent;
     };
-    if family.is_none() && chosen.is_none() && repairs.efforts().contains(wanted) {
+    let unrepaired =
+        repairs.efforts().contains(wanted) && !repairs.has(RouteRepair::StandardEffortField);
+    if family.is_none() && chosen.is_none() && unrepaired {
         return as_sent;
     }
 
@@ -327,14 +332,12 @@ impl Writer<'_, '_> {
             None => self.remove("reasoning_effort"),
         }
         // Other vendors' fields would contradict this one, or be refused.
-        for key in ["reasoning", "thinking", "enable_thinking", "output_config", "thinking_budget"]
-        {
+        for key in VENDOR_EFFORT_FIELDS {
             if !kept.contains(&key) {
                 self.remove(key);
             }
         }
         let google = root.get("extra_body").get("google");
         self.splice.remove(google, "thinking_config");
-        self.written.rewritten = true;
     }
 }

@@ -88,13 +88,11 @@ impl Editor<'_, '_> {
 
     fn system(&mut self, message: Message<'_>, keeps_markers: bool) -> bool {
         let role = message.json.get("role");
-        if self.request.api() != Api::Messages {
-            if self.quirks.developer_role == Some(false) && role.is("developer") {
-                self.splice.replace(role, r#""system""#);
-            }
-            return false;
+        if self.quirks.developer_role == Some(false) && role.is("developer") {
+            self.splice.replace(role, r#""system""#);
         }
-        let as_user = self.quirks.system_in_history == Some(false);
+        let as_user =
+            self.request.api() == Api::Messages && self.quirks.system_in_history == Some(false);
         let is_marker = message.json.get("output_config").exists();
         if is_marker && keeps_markers && !as_user {
             return false;

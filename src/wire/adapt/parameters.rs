@@ -126,15 +126,13 @@ pub(super) fn remove_refused(
     request: &Request,
     quirks: &Quirks,
     repairs: &Repairs,
-    written: &Written,
 ) {
     let root = request.root();
     for field in repairs.dropped().filter(|field| field.is_harmless_in(request.api())) {
         splice.remove(root, field.as_str());
     }
     if request.api() == Api::Chat {
-        let carries_effort = |field: &str| written.rewritten && field.ends_with("thinking");
-        for field in quirks.refused_fields.iter().flatten().filter(|it| !carries_effort(it)) {
+        for field in quirks.refused_fields.iter().flatten() {
             splice.remove(root, field);
         }
         for (from, to) in quirks.renamed_fields.iter().flatten().filter(|(from, to)| from != to) {

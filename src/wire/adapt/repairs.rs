@@ -7,7 +7,10 @@ use std::{borrow::Cow, mem::discriminant};
 
 use serde::{Deserialize, Serialize};
 
-use super::{CapField, EffortField, Quirks, ReasoningContent, Sampling, StructuredOutput, ToolIds};
+use super::{
+    CapField, EffortField, Quirks, ReasoningContent, Sampling, StructuredOutput, ToolIds,
+    effort::VENDOR_EFFORT_FIELDS,
+};
 use crate::domain::{Api, Effort, named_enum};
 
 /// Google documents this value for calls that its models did not make.
@@ -178,7 +181,11 @@ impl Repairs {
             match repair {
                 RouteRepair::NoStreamOptions => quirks.stream_options = Some(false),
                 RouteRepair::StandardEffortField => {
-                    quirks.chat_effort_field = Some(EffortField::Standard)
+                    quirks.chat_effort_field = Some(EffortField::Standard);
+                    quirks
+                        .refused_fields
+                        .get_or_insert_default()
+                        .extend(VENDOR_EFFORT_FIELDS.map(String::from));
                 }
                 RouteRepair::NoMarkers => quirks.effort_markers = Some(false),
                 RouteRepair::NoThinkingBinding => quirks.thinking_binding = Some(false),

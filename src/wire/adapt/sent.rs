@@ -3,7 +3,7 @@
 use crate::{
     domain::{Api, Effort},
     wire::{
-        json::Json,
+        json::{Json, Kind},
         request::{Message, Request, Role},
     },
 };
@@ -30,6 +30,17 @@ fn effort_of(budget: u64) -> Effort {
 
 pub(super) fn level(value: Json<'_>) -> Option<Effort> {
     Effort::ALL.iter().copied().find(|effort| value.is(effort.as_str()))
+}
+
+fn is_well_formed(value: Json<'_>) -> bool {
+    const WORDS: &str = "type effort enabled disabled adaptive budget_tokens max_tokens exclude \
+        clear_thinking summary auto concise detailed display summarized omitted updates titles \
+        block_binding prefix_mismatch_behavior drop_block error";
+    match value.kind() {
+        Kind::String => level(value).is_some() || WORDS.split(' ').any(|word| value.is(word)),
+        Kind::Object => value.members().all(|(key, it)| is_well_formed(key) && is_well_formed(it)),
+        kind => kind != Kind::Array,
+    }
 }
 
 /// The top-level fields that concern reasoning, found in one pass.
@@ -73,6 +84,22 @@ impl<'a> Fields<'a> {
             .any(|key| self.template.get(key).as_bool() == Some(false))
     }
 
+    /// Whether these hold only what some vendor defines, so that an error cannot be quoting them.
+    pub fn are_well_formed(&self) -> bool {
+        self.all().iter().all(|(_, value)| is_well_formed(*value))
+    }
+
+    /// The fields by name, the standard one of chat first.
+    pub fn all(&self) -> [(&'static str, Json<'a>); 5] {
+        [
+            ("reasoning_effort", self.reasoning_effort),
+            ("reasoning", self.reasoning),
+            ("thinking", self.thinking),
+            ("enable_thinking", self.enable_thinking),
+            ("output_config", self.output_config.get("effort")),
+        ]
+    }
+
     pub fn effort(&self) -> Option<Effort> {
         let switches = [self.enable_thinking, self.reasoning.get("enabled")];
         if self.thinking_is("disabled")
@@ -104,7 +131,7 @@ pub(super) fn last_marker(request: &Request) -> Option<Effort> {
 pub(super) fn marker(api: Api, message: Message<'_>) -> Option<Effort> {
     let json = message.json;
     match (api, message.role) {
-        (Api::Messages, Role::System) => level(json.get("output_config").get("effort")),
+        (Api::Messages | Api::Chat, Role::System) => level(json.get("output_config").get("effort")),
         (Api::Responses, Role::Other) if json.get("type").is("configuration_update") => {
             level(json.get("reasoning").get("effort"))
         }
