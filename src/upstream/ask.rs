@@ -53,6 +53,7 @@ impl Upstream {
                 effort: ask.effort,
                 has_markers: false,
                 edited_history: false,
+                translated: false,
                 repairs,
             };
             adapt::apply(&request, &adaptation)

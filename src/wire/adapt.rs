@@ -50,6 +50,8 @@ pub struct Adaptation<'a> {
     pub has_markers: bool,
     /// Whether the router's edits may have changed what precedes some thinking in the history.
     pub edited_history: bool,
+    /// Whether the request came from another API, where an effort implies thinking.
+    pub translated: bool,
     pub repairs: &'a Repairs,
 }
 

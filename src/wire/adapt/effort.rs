@@ -195,6 +195,11 @@ impl Writer<'_, '_> {
         }
     }
 
+    /// A Messages client can send an effort and mean no thinking; nobody else can.
+    fn implies_thinking(&self) -> bool {
+        self.chosen || self.setting.adaptation.translated || self.request.api() == Api::Chat
+    }
+
     fn remove(&mut self, key: &str) {
         self.splice.remove(self.request.root(), key);
     }
@@ -217,7 +222,15 @@ impl Writer<'_, '_> {
                     self.nest("output_config", None);
                 }
             }
-            (Order::Level(level), EffortField::Budget) => self.budget(level),
+            (Order::Level(level), EffortField::Budget)
+                if fields.thinking.is_set() || self.implies_thinking() =>
+            {
+                self.budget(level)
+            }
+            (Order::Level(_), EffortField::Budget) => {
+                self.nest("output_config", None);
+                self.written = Written::default();
+            }
             (Order::Level(level), EffortField::Adaptive) => self.adaptive(level),
             (Order::Level(level), _) if self.changed || self.chosen => {
                 self.nest("output_config", Some(level));
@@ -241,7 +254,8 @@ impl Writer<'_, '_> {
         let fields = self.fields;
         let converts = fields.thinking_is("enabled")
             && (self.changed || self.setting.quirks.thinking_budget == Some(false));
-        let starts = !fields.thinking.is_set() && self.chosen && !forces_tool(self.request);
+        let starts =
+            !fields.thinking.is_set() && self.implies_thinking() && !forces_tool(self.request);
         if converts || starts || fields.thinking_is("disabled") {
             self.think("adaptive", None);
             self.written.bars_sampling = true;
@@ -322,7 +336,6 @@ impl Writer<'_, '_> {
                 &["enable_thinking"]
             }
             EffortField::Adaptive | EffortField::Budget => {
-                self.chosen = true;
                 self.messages(field, order);
                 &["thinking", "output_config"]
             }

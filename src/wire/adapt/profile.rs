@@ -45,7 +45,9 @@ struct Rule {
     providers: Vec<String>,
     #[serde(default)]
     models: Vec<String>,
+    #[serde(default)]
     quirks: Quirks,
+    max_output: Option<u64>,
 }
 
 static BUILT_IN: LazyLock<BuiltIn> = LazyLock::new(|| {
@@ -98,6 +100,8 @@ impl Profiles {
             (rule.providers.is_empty() || rule.providers.iter().any(|it| Some(&**it) == preset))
                 && (rule.models.is_empty() || name.longest_match(&rule.models).is_some())
         });
+        let max_output =
+            max_output.or_else(|| rules.clone().filter_map(|rule| rule.max_output).next_back());
         let mut quirks = Quirks::default();
         for layer in rules.map(|rule| &rule.quirks).chain(overrides.iter().copied()) {
             quirks.overlay(layer);

@@ -8,11 +8,10 @@ use crate::{
         json::{Json, Kind, quote},
         request::{Message, Part, Request, Role},
         splice::Splice,
+        translate::SEAL_PREFIX,
     },
 };
 
-/// How the opaque part starts when translation has wrapped another API's reasoning in it.
-const WRAPPED: &[u8] = b"shift-router:";
 /// Where vendors keep signed reasoning on a chat message.
 const SIGNED_CHAT_FIELDS: [&str; 3] = ["reasoning_details", "thinking_blocks", "extra_content"];
 
@@ -20,8 +19,9 @@ fn opaque_part(block: Json<'_>) -> Json<'_> {
     block.get("signature").or(block.get("encrypted_content")).or(block.get("data"))
 }
 
+/// Whether translation put another API's reasoning here.
 fn is_wrapped(opaque: Json<'_>) -> bool {
-    opaque.escaped().is_some_and(|text| text.starts_with(WRAPPED))
+    opaque.escaped().is_some_and(|text| text.starts_with(SEAL_PREFIX.as_bytes()))
 }
 
 pub(super) fn is_reasoning(block: Json<'_>) -> bool {

@@ -17,6 +17,7 @@ struct Route {
     effort: Option<Effort>,
     has_markers: bool,
     edited_history: bool,
+    translated: bool,
 }
 
 fn route(name: &str) -> Route {
@@ -28,6 +29,7 @@ fn route(name: &str) -> Route {
         effort: None,
         has_markers: false,
         edited_history: false,
+        translated: false,
     }
 }
 
@@ -56,9 +58,20 @@ impl Route {
     }
 
     fn apply(&self, request: &Request) -> Adapted {
-        let Self { effort, has_markers, edited_history, .. } = *self;
+        let Self { effort, has_markers, edited_history, translated, .. } = *self;
         let (model, profile, repairs) = (&*self.model, &self.profile, &self.repairs);
-        apply(request, &Adaptation { model, profile, effort, has_markers, edited_history, repairs })
+        apply(
+            request,
+            &Adaptation {
+                model,
+                profile,
+                effort,
+                has_markers,
+                edited_history,
+                translated,
+                repairs,
+            },
+        )
     }
 
     /// What is sent, less the model and the history.

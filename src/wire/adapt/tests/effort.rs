@@ -220,3 +220,15 @@ fn an_edited_history_lets_the_provider_drop_bound_thinking() {
         );
     }
 }
+
+#[test]
+fn an_effort_alone_turns_thinking_on_only_if_it_came_from_another_api() {
+    let sent = json!({"output_config": {"effort": "low"}});
+    for (name, kind) in
+        [("anthropic/claude-opus-4-6", "adaptive"), ("anthropic/claude-haiku-4-5", "enabled")]
+    {
+        assert_eq!(route(name).fields(Messages, sent.clone()).get("thinking"), None);
+        let translated = Route { translated: true, ..route(name) };
+        assert_eq!(translated.fields(Messages, sent.clone())["thinking"]["type"], kind);
+    }
+}

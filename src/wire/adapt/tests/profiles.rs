@@ -72,3 +72,11 @@ fn a_slot_keeps_the_parents_gateway_prefix_and_spelling() {
         assert_eq!(family.slot(Capability::Bounded, parent).as_deref(), Some(expected));
     }
 }
+
+#[test]
+fn a_known_output_limit_applies_unless_the_user_gives_one() {
+    let limit = |model, own| Profiles::default().resolve(None, model, &[], own).max_output;
+    assert_eq!(limit("claude-haiku-4-5-20251001", None), Some(64000));
+    assert_eq!(limit("claude-haiku-4-5", Some(70000)), Some(70000));
+    assert_eq!(limit("small", None), None);
+}
