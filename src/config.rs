@@ -4,6 +4,7 @@
 //! `sections` generates. [`Settings`] is that config with its keys, URLs and prices looked up.
 
 mod catalogue;
+pub mod clients;
 mod conform;
 mod credentials;
 mod delegation;
@@ -24,6 +25,7 @@ mod target;
 mod tests;
 mod units;
 
+pub use clients::{ClientRules, Clients};
 pub use delegation::{Delegation, DelegationTool, ReportFormat};
 pub use error::{ConfigError, Origin};
 pub use key::Key;

@@ -4,3 +4,4 @@ pub mod conversation;
 pub mod decision;
 pub mod effort;
 pub mod inserts;
+pub mod step;

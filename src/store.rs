@@ -1,6 +1,10 @@
 //! Everything that outlives a request: conversations, the ledger and keys.
 
+pub mod conversations;
 pub mod database;
 mod dollars;
 pub mod keys;
 pub mod ledger;
+pub mod redis;
+
+pub use self::redis::Redis;

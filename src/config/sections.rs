@@ -50,4 +50,6 @@ pub struct Config {
     pub store: Store,
     /// Model families of your own, for judged effort.
     pub families: Vec<Family>,
+    /// How to read the requests of clients that the router does not know.
+    pub clients: BTreeMap<String, super::ClientRules>,
 }

@@ -35,6 +35,7 @@ pub struct Settings {
     pub delegation: Delegation,
     pub decision_service: Option<DecisionService>,
     pub profiles: Profiles,
+    pub clients: super::Clients,
     data_dir: PathBuf,
     notes: Vec<String>,
     providers: BTreeMap<String, Arc<Provider>>,
@@ -77,6 +78,8 @@ impl Settings {
                 &config.orchestration.template_file,
             )?,
             decision_service: service.map(|it| DecisionService::resolve(it, env)).transpose()?,
+            clients: super::Clients::new(&config.clients)
+                .map_err(|error| ConfigError::at(&Key::new(["clients"]), error.to_string()))?,
             data_dir: loaded.data_dir.clone(),
             notes: Vec::new(),
             tiers: [Tier::Fast, Tier::Smart].map(|tier| chain(config.tiers.routes(tier))),

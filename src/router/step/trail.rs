@@ -1,0 +1,276 @@
+//! One pass over a history: how it ends, and the hashes that it can be recognised by.
+//!
+//! The running hash takes in each human message and the first reply to it. That is enough to
+//! tell histories apart, and it leaves out what clients move or prune: tool results, reminders,
+//! reasoning and system text.
+
+use std::collections::VecDeque;
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::{
+    Shape, TurnAnchor,
+    words::{self, Author, Reading},
+};
+use crate::{
+    config::Clients,
+    wire::{
+        json::Json,
+        request::{Message, Part, Request, Role},
+    },
+};
+
+/// How many turns back a conversation is looked for.
+const MAX_MARKS: usize = 8;
+/// A longer text is hashed as it is, without the cost of leaving out its line breaks.
+const MAX_NORMALISED_LEN: usize = 2048;
+/// A shorter first line, such as "yes", identifies nothing.
+const GIST_LEN: std::ops::RangeInclusive<usize> = 12..=256;
+/// A call id this long is random. A shorter one may be a counter.
+const UNIQUE_ID_LEN: usize = 16;
+
+/// A human message, or a summary, as a place in a history.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Mark {
+    /// The history up to and including it.
+    pub asked: u64,
+    /// The same with the first reply.
+    pub answered: Option<u64>,
+    /// Its first line alone, which survives a client's rewriting of the history around it.
+    pub gist: Option<u64>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Trail {
+    /// The latest marks, newest first.
+    pub marks: VecDeque<Mark>,
+    /// How many marks the whole history has.
+    pub length: usize,
+    /// `asked` of the very first mark.
+    pub opening: u64,
+    /// A hash of the system prompt; zero if there is none.
+    pub system: u64,
+    /// The index of the last message marked as a summary.
+    pub summary: Option<usize>,
+    pub has_tools: bool,
+    pub has_replies: bool,
+    /// The last human message came straight after tool results, with no sign of an interrupt.
+    pub mid_loop: bool,
+    /// No user message follows the last human one.
+    pub(super) is_newest: bool,
+}
+
+impl Trail {
+    /// The shape of most side calls, and of an application's one-off questions.
+    pub fn stands_alone(&self) -> bool {
+        !self.has_tools && !self.has_replies
+    }
+
+    /// One prompt and nothing before it, as a conversation or a worker starts.
+    pub fn is_opening(&self) -> bool {
+        self.length == 1 && !self.has_replies && self.summary.is_none()
+    }
+}
+
+pub(super) fn instructions(request: &Request) -> impl Iterator<Item = &[u8]> {
+    Part::all_in(request.instructions()).filter_map(|part| part.text()?.escaped())
+}
+
+pub(super) fn follow(request: &Request, clients: &Clients) -> (Trail, Shape, Option<TurnAnchor>) {
+    let server_state = request.server_state();
+    let first_system = request.message(0).filter(|it| it.role == Role::System);
+    let system = first_system.into_iter().flat_map(Message::texts).filter_map(Json::escaped);
+    let mut walk = Walk {
+        trail: Trail {
+            system: instructions(request).chain(system).fold(0, mix),
+            has_tools: request.has_tools(),
+            has_replies: server_state.is_some(),
+            ..Trail::default()
+        },
+        hash: server_state.map_or(0, |id| mix(0, id.as_bytes())),
+        ..Walk::default()
+    };
+    let newest = request.messages().rev().find(super::is_user).map(|it| it.index);
+    for message in request.messages() {
+        match message.role {
+            Role::System => {}
+            Role::Assistant => walk.assistant(message),
+            Role::User => {
+                let is_newest = Some(message.index) == newest;
+                walk.user(message.index, &words::read(message, is_newest, clients));
+            }
+            Role::Tool => {
+                let content = message.content.or(message.json.get("output"));
+                walk.results(words::was_interrupted(content, clients));
+            }
+            // An encrypted summary, from a provider's own compaction.
+            Role::Other if message.json.get("type").is("compaction") => {
+                walk.summary(message.index, message.json.get("encrypted_content").raw());
+            }
+            Role::Other => {}
+        }
+    }
+    let Walk { mut trail, mut turn, is_side, awaits_reply, .. } = walk;
+    let shape = if is_side {
+        Shape::Side { carries_history: trail.has_replies }
+    } else if awaits_reply {
+        Shape::NewTurn
+    } else if trail.length > 0 || trail.has_replies {
+        Shape::Continuation
+    } else {
+        // Nothing came before, so whatever it holds is the prompt.
+        let asked = mix(trail.system, request.history().raw());
+        trail.marks.push_front(Mark { asked, answered: None, gist: None });
+        (trail.length, trail.opening) = (1, asked);
+        turn = Some(TurnAnchor { index: newest.unwrap_or(0), fingerprint: asked });
+        Shape::NewTurn
+    };
+    trail.is_newest = turn.map(|it| it.index) == newest;
+    (trail, shape, turn)
+}
+
+#[derive(Default)]
+struct Walk {
+    trail: Trail,
+    turn: Option<TurnAnchor>,
+    hash: u64,
+    last: Last,
+    /// Nothing but context or a prefilled reply follows the last human message.
+    awaits_reply: bool,
+    is_side: bool,
+    /// The assistant's messages are hashed while this is set.
+    in_first_reply: bool,
+    scratch: Vec<u8>,
+}
+
+#[derive(Default, Clone, Copy, PartialEq)]
+enum Last {
+    #[default]
+    Prompt,
+    Reply,
+    Results,
+    Interrupt,
+}
+
+impl Walk {
+    fn user(&mut self, index: usize, reading: &Reading<'_>) {
+        if reading.has_results {
+            self.results(reading.interrupts);
+        }
+        if reading.interrupts {
+            self.last = Last::Interrupt;
+        }
+        if let Some(summary) = reading.summary {
+            self.summary(index, summary);
+        }
+        // Chat's tool messages cannot hold images, so clients send them in a user message.
+        let is_tool_media = self.last == Last::Results && reading.has_attachments;
+        match reading.author {
+            Author::SideCall => {
+                (self.is_side, self.in_first_reply, self.last) = (true, false, Last::Prompt);
+            }
+            Author::Human if !is_tool_media => self.human(index, reading),
+            _ if self.last == Last::Reply => {
+                (self.awaits_reply, self.in_first_reply) = (false, false);
+            }
+            _ => {}
+        }
+    }
+
+    fn human(&mut self, index: usize, reading: &Reading<'_>) {
+        // opencode's title call puts its instruction before the message that it is about.
+        self.is_side &= self.last == Last::Prompt;
+        self.absorb(reading.words.iter().map(|words| &**words));
+        self.mark(reading.words.first().and_then(|words| gist(words)));
+        self.turn = Some(TurnAnchor { index, fingerprint: self.hash });
+        self.trail.mid_loop = self.last == Last::Results;
+        (self.awaits_reply, self.last) = (true, Last::Prompt);
+    }
+
+    fn summary(&mut self, index: usize, text: &[u8]) {
+        self.absorb([text].into_iter());
+        self.mark(None);
+        self.trail.summary = Some(index);
+        (self.awaits_reply, self.is_side, self.last) = (false, false, Last::Prompt);
+    }
+
+    fn results(&mut self, interrupted: bool) {
+        (self.awaits_reply, self.in_first_reply, self.trail.has_replies) = (false, false, true);
+        if interrupted || self.last != Last::Interrupt {
+            self.last = if interrupted { Last::Interrupt } else { Last::Results };
+        }
+    }
+
+    fn assistant(&mut self, message: Message<'_>) {
+        (self.last, self.trail.has_replies) = (Last::Reply, true);
+        if !self.in_first_reply {
+            return;
+        }
+        let before = self.hash;
+        for part in message.parts() {
+            match part {
+                Part::ToolCall { id, name, arguments } => {
+                    self.awaits_reply = false;
+                    self.hash = mix(mix(self.hash, id.raw()), name.raw());
+                    if id.raw().len() < UNIQUE_ID_LEN {
+                        self.hash = mix(self.hash, arguments.raw());
+                    }
+                }
+                Part::Other(_) => self.awaits_reply = false,
+                _ => {}
+            }
+        }
+        // Calls say enough, and clients strip inline reasoning from the text beside them.
+        let mut texts = message.texts().filter_map(Json::escaped).peekable();
+        if self.hash == before && texts.peek().is_some() {
+            self.absorb(texts);
+        }
+        if let Some(mark) = self.trail.marks.front_mut().filter(|_| self.hash != before) {
+            mark.answered = Some(self.hash);
+        }
+    }
+
+    fn mark(&mut self, gist: Option<u64>) {
+        let trail = &mut self.trail;
+        if trail.length == 0 {
+            trail.opening = self.hash;
+        }
+        trail.length += 1;
+        trail.marks.truncate(MAX_MARKS - 1);
+        trail.marks.push_front(Mark { asked: self.hash, answered: None, gist });
+        self.in_first_reply = true;
+    }
+
+    /// Leaves out line breaks, which clients add when they join parts into one string.
+    fn absorb<'a>(&mut self, texts: impl Iterator<Item = &'a [u8]>) {
+        self.scratch.clear();
+        for text in texts.map(words::trim) {
+            if text.len() > MAX_NORMALISED_LEN {
+                self.scratch.extend(mix(0, text).to_le_bytes());
+            } else {
+                lines(text).for_each(|line| self.scratch.extend_from_slice(line));
+            }
+        }
+        self.hash = mix(self.hash, &self.scratch);
+    }
+}
+
+fn mix(hash: u64, bytes: &[u8]) -> u64 {
+    xxh3_64_with_seed(bytes, hash)
+}
+
+fn lines(escaped: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let breaks =
+        memchr::memchr_iter(b'\\', escaped).filter(|at| escaped.get(at + 1) == Some(&b'n'));
+    let mut start = 0;
+    breaks.chain([escaped.len()]).map(move |end| {
+        let line = &escaped[start..end];
+        start = end + 2;
+        line.trim_ascii()
+    })
+}
+
+fn gist(words: &[u8]) -> Option<u64> {
+    let line = lines(&words[..words.len().min(*GIST_LEN.end())]).next()?;
+    GIST_LEN.contains(&line.len()).then(|| mix(0, line))
+}

@@ -1,0 +1,107 @@
+//! The names that a step's conversation may go by.
+
+use super::record::{Name, Scope};
+use crate::router::step::{Mark, Shape, Step};
+
+pub(super) struct Naming<'a> {
+    scope: Scope,
+    step: &'a Step,
+}
+
+impl<'a> Naming<'a> {
+    pub fn new(key: &str, step: &'a Step) -> Self {
+        Self { scope: Scope::of(key), step }
+    }
+
+    /// By the client's own ids, if it sends any.
+    pub fn given(&self) -> Option<Name> {
+        let ids = &self.step.ids;
+        (ids.session.is_some() || ids.thread.is_some())
+            .then(|| self.by_ids(ids.session.as_deref(), ids.thread.as_deref()))
+    }
+
+    /// The parent's id may name a thread or a session. A thread with none hangs off its session.
+    pub fn parents(&self) -> Vec<Name> {
+        let ids = &self.step.ids;
+        let session = ids.session.as_deref();
+        match ids.parent.as_deref() {
+            Some(id) => vec![self.by_ids(session, Some(id)), self.by_ids(Some(id), None)],
+            None if ids.is_worker && session.is_some() => vec![self.by_ids(session, None)],
+            None => Vec::new(),
+        }
+    }
+
+    pub fn response(&self) -> Option<Name> {
+        self.step.ids.server_state.map(|id| Name(Scope::RESPONSES, id))
+    }
+
+    /// A worker that sends its parent's ids, by the mark of its prompt.
+    pub fn unmarked_worker(&self, asked: u64) -> Option<Name> {
+        Some(self.scope.name(&[b"worker", &self.given()?.1.to_le_bytes(), &asked.to_le_bytes()]))
+    }
+
+    /// Such a worker's prompt is its latest human message, or else its first.
+    pub fn unmarked_workers(&self) -> impl Iterator<Item = Name> {
+        let trail = &self.step.trail;
+        let prompts = trail.marks.front().map(|it| it.asked).into_iter().chain([trail.opening]);
+        prompts.filter(|_| !self.step.ids.names_workers).filter_map(|it| self.unmarked_worker(it))
+    }
+
+    /// The point that this history has reached.
+    pub fn head(&self) -> Option<Name> {
+        let mark = self.step.trail.marks.front()?;
+        Some(match mark.answered.filter(|_| self.step.shape != Shape::NewTurn) {
+            Some(answered) => self.point(answered),
+            None => self.asked(0, mark),
+        })
+    }
+
+    /// What a record is called once it has reached the head.
+    pub fn head_names(&self) -> Vec<Name> {
+        let Some(mark) = self.step.trail.marks.front() else { return Vec::new() };
+        let mut names: Vec<_> = self.head().into_iter().collect();
+        if self.step.trail.length == 1 && names == [self.asked(0, mark)] {
+            names.push(self.point(mark.asked));
+        }
+        names.extend(self.gist(mark));
+        names
+    }
+
+    /// The earlier points of this history, nearest first.
+    pub fn ancestors(&self) -> impl Iterator<Item = Name> {
+        let own_turn = usize::from(self.step.shape == Shape::NewTurn);
+        self.step.trail.marks.iter().enumerate().skip(own_turn).flat_map(|(back, mark)| {
+            let answered = mark.answered.map(|it| self.point(it));
+            let asked = [self.asked(back, mark), self.point(mark.asked)];
+            answered.into_iter().chain(asked).chain(self.gist(mark))
+        })
+    }
+
+    /// Only a live record has such a name: it is too weak to branch from.
+    pub fn gist(&self, mark: &Mark) -> Option<Name> {
+        Some(self.in_history(b"gist", mark.gist?, self.step.trail.system))
+    }
+
+    /// An opening counts together with its system prompt. Later, handoffs and dates change that.
+    fn asked(&self, back: usize, mark: &Mark) -> Name {
+        if back + 1 == self.step.trail.length {
+            self.in_history(b"opening", mark.asked, self.step.trail.system)
+        } else {
+            self.point(mark.asked)
+        }
+    }
+
+    fn point(&self, hash: u64) -> Name {
+        self.in_history(b"point", hash, 0)
+    }
+
+    fn in_history(&self, kind: &[u8], hash: u64, system: u64) -> Name {
+        let cache_key = self.step.ids.cache_key.as_deref().unwrap_or_default();
+        self.scope.name(&[kind, cache_key.as_bytes(), &hash.to_le_bytes(), &system.to_le_bytes()])
+    }
+
+    fn by_ids(&self, session: Option<&str>, thread: Option<&str>) -> Name {
+        let [session, thread] = [session, thread].map(|id| id.unwrap_or_default().as_bytes());
+        self.scope.name(&[b"ids", session, thread])
+    }
+}

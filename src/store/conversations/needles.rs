@@ -1,0 +1,150 @@
+//! Text that is expected to turn up in a later request, kept as hashes only.
+
+use std::{collections::VecDeque, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::domain::{Id, Timestamp};
+
+/// For each key and purpose.
+pub(super) const MAX_NEEDLES: usize = 512;
+const MIN_LEN: usize = 12;
+/// Only the start of a longer text is hashed.
+const MAX_LEN: usize = 1024;
+/// A text this long does not turn up by chance.
+const DISTINCTIVE_LEN: usize = 40;
+/// Keeps a search linear on text that repeats itself.
+const MAX_COMPARISONS: usize = 2048;
+const MAX_TASKS_PER_CALL: usize = 32;
+const MAX_CALL_ID_LEN: usize = 256;
+const SUMMARY_LINES: usize = 4;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// A tool call's argument, which a worker's prompt will hold.
+    Task,
+    /// A line of a side call's reply, which a compacted history will hold.
+    Summary,
+    /// The first line of a human message, which side calls about it will hold.
+    Quote,
+}
+
+impl Purpose {
+    pub const ALL: [Self; 3] = [Self::Task, Self::Summary, Self::Quote];
+
+    pub fn lifetime(self) -> Duration {
+        Duration::from_secs(match self {
+            Self::Task => 30 * 60,
+            Self::Quote => 60 * 60,
+            // The human may compact a conversation and only come back to it the next day.
+            Self::Summary => 24 * 60 * 60,
+        })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Needle {
+    /// A short hash of the first bytes, cheap enough to try at every offset.
+    probe: u16,
+    len: usize,
+    hash: u64,
+    pub owner: Id,
+    pub call: Option<String>,
+    at: Timestamp,
+}
+
+impl Needle {
+    pub fn new(text: &str, owner: Id, at: Timestamp) -> Option<Self> {
+        let text = text.trim().as_bytes();
+        let text = &text[..text.len().min(MAX_LEN)];
+        let probe = probe(text).filter(|_| text.len() >= MIN_LEN)?;
+        Some(Self { probe, len: text.len(), hash: xxh3_64(text), owner, call: None, at })
+    }
+
+    /// One for each string in a call's arguments that reads like prose.
+    pub fn tasks(call_id: &str, arguments: &str, owner: Id, at: Timestamp) -> Vec<Self> {
+        // A custom tool's input is plain text.
+        let arguments = serde_json::from_str(arguments).unwrap_or_else(|_| Value::from(arguments));
+        let call = (call_id.len() <= MAX_CALL_ID_LEN).then(|| call_id.to_owned());
+        let (mut needles, mut pending) = (Vec::new(), vec![&arguments]);
+        while let Some(value) = pending.pop().filter(|_| needles.len() < MAX_TASKS_PER_CALL) {
+            match value {
+                Value::String(text) if text.trim().contains(' ') || !text.is_ascii() => {
+                    let needle = Self::new(text, owner, at);
+                    needles.extend(needle.map(|it| Self { call: call.clone(), ..it }));
+                }
+                Value::Array(items) => pending.extend(items),
+                Value::Object(members) => pending.extend(members.values()),
+                _ => {}
+            }
+        }
+        needles
+    }
+
+    /// A summary's longest lines. Clients reformat it, and drop the analysis that it starts with.
+    pub fn summary(text: &str, owner: Id, at: Timestamp) -> Vec<Self> {
+        let mut lines: Vec<_> = text.lines().flat_map(|line| line.split(['<', '>'])).collect();
+        let mut later = lines.split_off(lines.len() / 2);
+        let longest = [&mut later, &mut lines].into_iter().flat_map(|half| {
+            half.sort_by_key(|line| std::cmp::Reverse(line.len()));
+            half.iter().take(SUMMARY_LINES / 2)
+        });
+        longest.filter_map(|line| Self::new(line, owner, at)).collect()
+    }
+
+    pub fn is_distinctive(&self) -> bool {
+        self.len >= DISTINCTIVE_LEN
+    }
+
+    pub fn is_most_of(&self, text: &str) -> bool {
+        self.len * 2 >= text.len()
+    }
+}
+
+fn probe(text: &[u8]) -> Option<u16> {
+    let start = u64::from_le_bytes(*text.first_chunk()?);
+    Some((start.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 48) as u16)
+}
+
+/// Oldest first.
+#[derive(Default)]
+pub(super) struct Needles(pub VecDeque<Needle>);
+
+impl Needles {
+    pub fn add(&mut self, needle: Needle) {
+        if self.0.len() >= MAX_NEEDLES {
+            self.0.pop_front();
+        }
+        self.0.push_back(needle);
+    }
+
+    pub fn expire(&mut self, lifetime: Duration, now: Timestamp) {
+        while self.0.pop_front_if(|it| now.since(it.at) > lifetime).is_some() {}
+    }
+
+    /// Of those that `text` holds and `accept` takes, the longest, then the newest. `accept` is
+    /// also given the offset.
+    pub fn find(&self, text: &str, accept: impl Fn(&Needle, usize) -> bool) -> Option<Needle> {
+        if self.0.is_empty() {
+            return None;
+        }
+        let mut filter = [0_u64; 1024];
+        for needle in &self.0 {
+            filter[usize::from(needle.probe / 64)] |= 1 << (needle.probe % 64);
+        }
+        let text = text.as_bytes();
+        let probes = (0..text.len()).map_while(|at| Some((at, probe(&text[at..])?)));
+        let likely = probes.filter(|(_, it)| filter[usize::from(it / 64)] & (1 << (it % 64)) != 0);
+        let candidates = likely.flat_map(|(at, probe)| {
+            let alike = self.0.iter().enumerate().rev().filter(move |(_, it)| it.probe == probe);
+            alike.map(move |(age, needle)| (at, age, needle))
+        });
+        let found = candidates.take(MAX_COMPARISONS).filter(|(at, _, needle)| {
+            text[*at..].get(..needle.len).is_some_and(|it| xxh3_64(it) == needle.hash)
+                && accept(needle, *at)
+        });
+        found.max_by_key(|(_, age, needle)| (needle.len, *age)).map(|(.., it)| it.clone())
+    }
+}

@@ -1,0 +1,108 @@
+//! What is kept of a conversation: its routing state, and the hashes that lead to it.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::{
+    domain::{Id, Route, Timestamp},
+    router::conversation::Conversation,
+};
+
+pub(super) const LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+/// Where a provider holds a response.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    pub route: Route,
+    pub credential: u64,
+}
+
+/// A hash that leads to a record, within the scope of one API key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Name(pub Scope, pub u64);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Scope(pub u64);
+
+impl Scope {
+    /// Response ids belong to providers, so any key's can be looked up, in order to refuse it.
+    pub const RESPONSES: Self = Self(0);
+
+    pub fn of(key: &str) -> Self {
+        Self(xxh3_64(key.as_bytes()))
+    }
+
+    pub fn name(self, parts: &[&[u8]]) -> Name {
+        Name(self, parts.iter().fold(self.0, |hash, part| xxh3_64_with_seed(part, hash)))
+    }
+}
+
+/// What never changes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Identity {
+    pub id: Id,
+    pub key: Arc<str>,
+    pub session: Arc<str>,
+    pub kind: Kind,
+    pub worker: Option<Worker>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) enum Kind {
+    Live,
+    /// A conversation as it stood at an earlier point, for histories that branch off there.
+    Snapshot {
+        of: Id,
+    },
+    Response {
+        of: Id,
+        origin: Origin,
+    },
+    /// A side call's, which is never stored.
+    Scratch {
+        about: Option<Id>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Worker {
+    pub parent: Option<Id>,
+    pub fork: bool,
+    pub call: Option<String>,
+}
+
+/// What a record's steps change.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Record {
+    pub names: Vec<Name>,
+    /// When it took those names. Of two records that claim one, the later has it.
+    pub named: Timestamp,
+    pub seen: Timestamp,
+    pub latest: Latest,
+    pub conversation: Conversation,
+}
+
+/// What the latest steps looked like.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Latest {
+    pub fingerprint: Option<u64>,
+    /// The client's own id for that turn.
+    pub turn_id: Option<u64>,
+    /// The fingerprint of a history that held nothing but its own summary.
+    pub resumed: Option<u64>,
+    pub opening: u64,
+    pub system: u64,
+    pub had_tools: bool,
+    /// It has not moved on from the history that it began with.
+    pub is_new: bool,
+}
+
+impl Record {
+    pub fn is_expired(&self, now: Timestamp) -> bool {
+        now.since(self.seen) > LIFETIME
+    }
+}
