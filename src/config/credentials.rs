@@ -15,22 +15,15 @@ use super::{
 
 const MAX_FILE: u64 = 1 << 20;
 
-/// A text file as editors and shells save it: UTF-8, or UTF-16 from PowerShell. A UTF-8 BOM stays.
+/// A BOM stays, so that an edit can put it back.
 pub(super) fn read_text(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_FILE {
         return Err(io::Error::other("the file is larger than 1 MiB"));
     }
-    let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&units.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    match bytes.as_slice() {
-        [0xff, 0xfe, units @ ..] => utf16(units, u16::from_le_bytes),
-        [0xfe, 0xff, units @ ..] => utf16(units, u16::from_be_bytes),
-        _ => String::from_utf8(bytes).ok(),
-    }
-    .ok_or_else(|| io::Error::other("the file is not text: save it as UTF-8"))
+    String::from_utf8(bytes)
+        .map_err(|_| io::Error::other("the file is not UTF-8: save it as UTF-8"))
 }
 
 /// The contents of the file that `key` names, trimmed and with plain line ends.

@@ -1,6 +1,6 @@
 //! Loading and resolving, from text to targets.
 
-use std::{fs, time::Duration};
+use std::{fs, path::Path, time::Duration};
 
 use secrecy::ExposeSecret;
 
@@ -29,6 +29,21 @@ pub(super) fn sources(
     let file = folder.path().join("router.toml");
     fs::write(&file, text).unwrap();
     Sources { file: Some(file), env: Some(Environment::from_pairs(env)), ..Sources::default() }
+}
+
+/// Holds a generated file to what `update` makes of it, or with `REGENERATE` set, rewrites it.
+pub(super) fn pin(file: &str, update: impl Fn(&str) -> String) {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(file);
+    let old = fs::read_to_string(&path).unwrap_or_default().replace("\r\n", "\n");
+    let new = update(&old);
+    if std::env::var_os("REGENERATE").is_some() {
+        fs::write(path, new).unwrap();
+    } else {
+        assert!(
+            old == new,
+            "{file} is stale: run REGENERATE=1 cargo test --lib config:: -- --include-ignored"
+        );
+    }
 }
 
 #[test]
@@ -165,8 +180,7 @@ fn the_redacted_config_holds_no_secret() {
 fn files_work_as_people_save_them() {
     let text = "[Tiers.Fast]\r\nRoutes = 'Acme/Small'\r\n[providers.ACME]\r\napi-key-file = 'key'\r\n\
                 base_url = 'https://example.com/v1/messages/'\r\n";
-    let utf16 = ["\u{feff}", text].concat().encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in [text.into(), ["\u{feff}", text].concat().into_bytes(), utf16] {
+    for bytes in [text.into(), ["\u{feff}", text].concat()] {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("key"), "\u{feff}secret\r\n").unwrap();
         let settings = sources(&folder, bytes, &[]).load().unwrap();
@@ -175,6 +189,13 @@ fn files_work_as_people_save_them() {
         assert_eq!(provider.url(Api::Messages).as_str(), "https://example.com/v1/messages");
         assert_eq!(provider.credentials[0].expose_secret(), "secret");
     }
+}
+
+#[test]
+fn a_file_in_another_encoding_says_so() {
+    let folder = tempfile::tempdir().unwrap();
+    let error = sources(&folder, b"\xff\xfe#\0", &[]).load_config().unwrap_err();
+    assert!(error.problem.contains("save it as UTF-8"));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::{Entry, Rate, Rule, find};
 use crate::{
-    config::{ServicePreset, presets},
+    config::{ServicePreset, presets, tests::pin},
     domain::{Price, Timestamp, Usage},
 };
 
@@ -85,14 +85,11 @@ fn rates(model: &Value, prices: &Value, constraint: &Value) -> Vec<Rate> {
 }
 
 #[test]
-#[ignore = "rewrites config/prices.tsv; run it after upgrading genai-prices"]
-fn regenerate_prices() {
-    if std::env::var_os("REGENERATE").is_none() {
-        return;
-    }
+#[ignore = "needs cargo and its copy of the genai-prices package"]
+fn the_price_table_is_current() {
     let mut table = String::from(
         "# Generated from the genai-prices crate (MIT, Pydantic Services Inc.). Do not edit:\n\
-         # REGENERATE=1 cargo test --lib regenerate_prices -- --ignored\n",
+         # REGENERATE=1 cargo test --lib price_table -- --ignored\n",
     );
     let data = crate_data();
     for list in lists() {
@@ -110,7 +107,7 @@ fn regenerate_prices() {
             writeln!(table, "{list}\t{}\t{}", rule.unwrap(), entry.unwrap()).unwrap();
         }
     }
-    std::fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/config/prices.tsv"), table).unwrap();
+    pin("config/prices.tsv", |_| table.clone());
 }
 
 #[test]

@@ -1,22 +1,9 @@
-//! Holds the files that repeat the schema to it. `REGENERATE=1 cargo test --lib generated` rewrites them.
-
-use std::{fs, path::Path};
+//! Holds the files that repeat the schema to it.
 
 use serde_json::Value;
 
 use super::{Leaf, json, leaves};
-use crate::config::presets;
-
-fn pin(file: &str, update: impl Fn(&str) -> String) {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(file);
-    let old = fs::read_to_string(&path).unwrap_or_default().replace("\r\n", "\n");
-    let new = update(&old);
-    if std::env::var_os("REGENERATE").is_some() {
-        fs::write(path, new).unwrap();
-    } else {
-        assert!(old == new, "{file} is stale: run REGENERATE=1 cargo test --lib generated");
-    }
-}
+use crate::config::{presets, tests::pin};
 
 fn with_table(
     page: &str,
