@@ -99,15 +99,8 @@ async fn ask_once(
             meter.complete(reply.usage, cost);
             Ok(reply.text)
         }
-        Err(mut failure) => {
-            // A 200 that cannot be read is a bad answer, not the provider reporting a fault.
-            if asked.status == Some(200)
-                && failure.class == ErrorClass::Server
-                && failure.code.is_none()
-            {
-                failure.class = ErrorClass::Empty;
-            }
-            if cools_the_route(failure.class) {
+        Err(failure) => {
+            if cools_the_route(failure.class, asked.status) {
                 asker.upstream.blame(candidate, &failure, began, asker.config);
             }
             Err(meter.fail(&failure))
@@ -117,7 +110,9 @@ async fn ask_once(
 
 /// Only what the provider says of itself. Missing a short deadline or refusing our own request
 /// tells nothing of how the route serves clients.
-fn cools_the_route(class: ErrorClass) -> bool {
+fn cools_the_route(class: ErrorClass, status: Option<u16>) -> bool {
     use ErrorClass::*;
-    matches!(class, Quota | Balance | ModelUnavailable | RateLimit | Server | Overloaded)
+    // A 200 that cannot be read is classed as a server error too.
+    matches!(class, Quota | Balance | ModelUnavailable | RateLimit | Overloaded)
+        || (class == Server && status != Some(200))
 }

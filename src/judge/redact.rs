@@ -128,6 +128,7 @@ mod tests {
             ("token = 'never closed\nnext", "token = '#\nnext"),
             (r#"const API_KEY: &str = "abc def";"#, r##"const API_KEY: &str = "#";"##),
             ("env['DB_PASSWORD'] = 'abc' :token => 'x'", "env['DB_PASSWORD'] = '#' :token => '#'"),
+            ("db_password=password DB_PASS=abc", "db_password=# DB_PASS=#"),
             ("**Password:** hunter2", "**Password:** #"),
             ("PASSWORD=ab(cd) token=$2b$10$abc", "PASSWORD=# token=#"),
             ("token = login(password='abc')", "token = login(password='#')"),
@@ -172,6 +173,7 @@ mod tests {
             "Add Bearer authentication and Basic validation to the task-management-service-api",
             "a[1::2], std::fs, Face::add, at 12:30:45, v1.2.3.4.5, 999.1.1.1, aa:bb:cc:dd:ee:ff",
             "git@github.com:org/repo.git react@18.2.0 logo@2x.png http://localhost:3000/a@b",
+            "Client(admin_api_key=admin_api_key, token=token)",
             "Reset the password:\nthen log in",
         ];
         for text in texts {

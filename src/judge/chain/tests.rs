@@ -85,7 +85,7 @@ async fn thinking_is_turned_off_where_it_can_be() {
 #[tokio::test]
 async fn any_failure_tries_the_next_route_but_only_the_providers_own_cools_it() {
     let cases: [(Reply, bool); 9] = [
-        (Script::error(200, "server_error", "oops").into(), true),
+        (Script::error(200, "overloaded_error", "Overloaded").into(), true),
         (Script::error(429, "rate_limit_error", "slow down").into(), true),
         (Script::error(402, "billing_error", "Insufficient balance").into(), true),
         (Script::error(500, "api_error", "oops").into(), true),

@@ -53,7 +53,11 @@ pub(super) fn find(text: &str) -> Vec<Secret> {
         let part =
             |part| parts.as_ref()?.name(part).and_then(|it| str::from_utf8(it.as_bytes()).ok());
         let (word, rest) = (part("word").unwrap_or(""), part("rest").unwrap_or(""));
-        if let Some(span) = names_a_secret(word, rest).then(|| value(text, at, word)).flatten() {
+        if !names_a_secret(word, rest) {
+            continue;
+        }
+        let up_to_name = &text[..name.start() + word.len() + rest.len()];
+        if let Some(span) = value(text, at, up_to_name) {
             at = span.end;
             secrets.push(Secret { span, placeholder: REDACTED });
         }
@@ -70,7 +74,7 @@ fn names_a_secret(word: &str, rest: &str) -> bool {
     !runs_on && !DESCRIPTIONS.split_whitespace().any(|ending| rest.ends_with(ending))
 }
 
-fn value(text: &str, start: usize, word: &str) -> Option<Range<usize>> {
+fn value(text: &str, start: usize, up_to_name: &str) -> Option<Range<usize>> {
     let rest = &text[start..];
     let quotes = ["\\\"", "\"\"\"", "\"", "'", "`"];
     if let Some(quote) = quotes.iter().find(|quote| rest.starts_with(**quote)) {
@@ -82,10 +86,16 @@ fn value(text: &str, start: usize, word: &str) -> Option<Range<usize>> {
     let opening = &ahead[..bare_len(ahead)];
     let is_code = ahead.starts_with(['=', ':'])
         || !opening.contains(char::is_alphanumeric)
-        || opening.trim_end_matches(')').eq_ignore_ascii_case(word)
+        || repeats_the_name(up_to_name, opening.trim_end_matches(')'))
         || CODE.is_match(ahead.as_bytes())
         || (text[..start].ends_with(' ') && EXPRESSION.is_match(ahead.as_bytes()));
     (!is_code).then(|| start..start + bare_len(rest))
+}
+
+/// As in `self.api_key = api_key`.
+fn repeats_the_name(up_to_name: &str, value: &str) -> bool {
+    let before = up_to_name.strip_suffix(value);
+    before.is_some_and(|it| !it.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '_'))
 }
 
 /// Up to the closing quote, or the end of the line if there is none.
