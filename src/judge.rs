@@ -18,7 +18,7 @@ pub use evidence::{Evidence, Subject};
 pub use question::Question;
 pub use redact::{excerpt, redact, redacted_line};
 use tokio::time::Instant;
-pub use verdict::{json_objects, parse_verdict, without_thinking};
+pub use verdict::parse_verdict;
 
 use crate::{
     config::Settings,

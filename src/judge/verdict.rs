@@ -57,7 +57,7 @@ pub fn parse_verdict(reply: &str) -> Option<Verdict> {
 }
 
 /// The answer that follows a model's inline reasoning; nothing if it never stopped reasoning.
-pub fn without_thinking(reply: &str) -> &str {
+fn without_thinking(reply: &str) -> &str {
     let mut answer = reply;
     for (open, close) in [
         ("<think>", "</think>"),
@@ -73,7 +73,7 @@ pub fn without_thinking(reply: &str) -> &str {
 }
 
 /// Every whole JSON object in `text`, nested ones included, whatever stands around them.
-pub fn json_objects(text: &str) -> impl Iterator<Item = Map<String, Value>> {
+fn json_objects(text: &str) -> impl Iterator<Item = Map<String, Value>> {
     text.match_indices('{')
         .take(MAX_OBJECTS)
         .filter_map(|(at, _)| Deserializer::from_str(&text[at..]).into_iter().next()?.ok())
