@@ -1,12 +1,23 @@
 //! The router's own words in a conversation: adding them to replies, and taking them out of the
 //! history that comes back.
 
+mod inject;
+mod strip;
+#[cfg(test)]
+mod tests;
+
+pub use inject::{Injector, inject_plain};
+pub use strip::strip;
+
 use super::request::{Message, Role};
 
 /// Starts a route notice, which is one line and then a blank one.
 pub const NOTICE_PREFIX: &str = "[shift-router] ";
 /// The whole first line of the router's answer to a chat command.
 pub const COMMAND_REPLY_PREFIX: &str = "[shift-router]";
+
+/// Starts the id of a Responses item that holds only a notice. No provider knows such an id.
+const ITEM_ID_PREFIX: &str = "msg_shiftrouter";
 
 pub fn is_command_reply(message: Message<'_>) -> bool {
     let is_marked = |text: &[u8]| {
@@ -15,4 +26,5 @@ pub fn is_command_reply(message: Message<'_>) -> bool {
     };
     message.role == Role::Assistant
         && message.texts().next().and_then(|text| text.escaped()).is_some_and(is_marked)
+        && message.parts().all(|part| part.text().is_some())
 }
