@@ -110,3 +110,29 @@ fn string_len(bytes: &[u8]) -> Option<usize> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::json::Parser;
+
+    #[test]
+    fn only_the_holes_may_differ() {
+        let event = |data: &str| format!("data: {data}\n\n");
+        let first = r#"{"created":1,"delta":"a","usage":null,"obfuscation":"x" }"#;
+        let (mut shape, mut parser) = (Shape::default(), Parser::default());
+        let json = parser.parse(first.as_bytes()).unwrap();
+        shape.learn(event(first).as_bytes(), 6, json, Sink::Text, json.get("delta").span());
+
+        let next =
+            event(r#"{"created":22,"delta":"\"usage\":{}\\","usage":null,"obfuscation":""}"#);
+        let stream = next.repeat(2);
+        let found = shape.matches(stream.as_bytes()).unwrap();
+        assert_eq!((found.len, found.escaped), (next.len(), &br#"\"usage\":{}\\"#[..]));
+        for (old, new) in
+            [("null", "{}"), (r#""a""#, r#""a","error":"b""#), (r#""a""#, "\"a\n\n\"")]
+        {
+            assert!(shape.matches(event(&first.replace(old, new)).as_bytes()).is_none(), "{new}");
+        }
+    }
+}

@@ -95,15 +95,16 @@ impl StreamReader {
         let data = Event { raw: &rest }.data();
         let is_cut = data.is_some_and(|it| *it != *b"[DONE]" && self.parser.parse(&it).is_err());
         match &mut self.unframed {
-            Some(body) => body.extend_from_slice(&rest),
+            Some(body) => body.extend_from_slice(&std::mem::take(&mut rest)),
             None if is_cut => self.has_data = true,
             None => rest = self.read_piece(rest, now)?,
         }
-        if let Some(body) = self.unframed.take().map(Bytes::from) {
+        if let Some(body) = self.unframed.take() {
+            let whole = || Bytes::from([&rest[..], &body].concat());
             return match super::read_whole(&mut self.tally, &body, now) {
-                Ok(()) => Ok(body),
-                Err(failure) if failure.class == ErrorClass::Empty => Err(broken(body, failure)),
-                Err(failure) => Err(broken(Bytes::new(), failure)),
+                Ok(()) => Ok(whole()),
+                Err(failure) if failure.class == ErrorClass::Empty => Err(broken(whole(), failure)),
+                Err(failure) => Err(broken(rest, failure)),
             };
         }
         let outcome = match self.tally.progress {
