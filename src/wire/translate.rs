@@ -17,6 +17,8 @@ mod responses;
 mod seal;
 mod seeker;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 

@@ -58,7 +58,10 @@ impl Reader {
         };
         let item = self.item(index.as_u64().unwrap_or(unnumbered), builder);
         match kind {
-            b"output_item.added" => return drop(item.start_call(json, builder)),
+            b"output_item.added" => {
+                item.start_call(json, builder);
+                return;
+            }
             b"output_item.done" => return item.complete(json, false, builder),
             b"output_text.delta" | b"refusal.delta" => builder.text(text(delta)),
             b"reasoning_summary_text.delta" | b"reasoning_text.delta" => {

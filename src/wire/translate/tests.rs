@@ -1,0 +1,85 @@
+//! Tests through the public functions, and what they share.
+
+mod client;
+mod properties;
+mod provider;
+mod replies;
+mod requests;
+
+use serde_json::{Value, json};
+
+use super::*;
+
+const NOW: Timestamp = Timestamp(1_798_761_600_000);
+const OPTIONS: Options<'static> = Options {
+    model: "m",
+    default_max_tokens: 4096,
+    effort_markers: false,
+    drop_built_in_tools: false,
+};
+
+fn pairs() -> impl Iterator<Item = (Api, Api)> {
+    let all = Api::ALL.iter().flat_map(|a| Api::ALL.iter().map(|b| (*a, *b)));
+    all.filter(|(a, b)| a != b)
+}
+
+fn history_key(api: Api) -> &'static str {
+    if api == Api::Responses { "input" } else { "messages" }
+}
+
+fn parse(api: Api, body: impl ToString) -> Request {
+    Request::parse(api, body.to_string().into()).unwrap()
+}
+
+fn translate_with(from: Api, to: Api, body: &Value, options: &Options<'_>) -> Value {
+    serde_json::from_slice(&request(&parse(from, body), to, options).unwrap().body).unwrap()
+}
+
+fn translate(from: Api, to: Api, body: &Value) -> Value {
+    translate_with(from, to, body, &OPTIONS)
+}
+
+fn context_of(client: Api, provider: Api, body: &Value) -> Context {
+    request(&parse(client, body), provider, &OPTIONS).unwrap().context
+}
+
+fn context(client: Api, provider: Api) -> Context {
+    let body = json!({history_key(client): [], "stream_options": {"include_usage": true}});
+    context_of(client, provider, &body)
+}
+
+fn translate_plain(from: Api, context: &Context, body: &Value) -> Value {
+    serde_json::from_slice(&reply(from, context, body.to_string().as_bytes(), NOW).unwrap())
+        .unwrap()
+}
+
+/// Translates a stream that arrives `read_size` bytes at a time.
+fn translate_stream(from: Api, context: &Context, stream: &str, read_size: usize) -> String {
+    let mut translator = StreamTranslator::new(from, context.clone(), NOW);
+    let (mut framer, mut out) = (crate::wire::sse::Framer::default(), Vec::new());
+    for read in stream.as_bytes().chunks(read_size) {
+        translator.push(&framer.push(Bytes::copy_from_slice(read)).unwrap(), &mut out);
+    }
+    translator.push(&framer.finish(), &mut out);
+    translator.finish(&mut out);
+    String::from_utf8(out).unwrap()
+}
+
+fn array(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn without_cache_control(mut value: Value) -> Value {
+    fn strip(value: &mut Value) {
+        match value {
+            Value::Object(members) => {
+                members.shift_remove("cache_control");
+                members.values_mut().for_each(strip);
+            }
+            Value::Array(items) => items.iter_mut().for_each(strip),
+            _ => {}
+        }
+    }
+    strip(&mut value);
+    value
+}
