@@ -84,8 +84,31 @@ impl Item<'_> {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct CallId<'a> {
+    pub given: Text<'a>,
+    /// How many earlier calls had the same id, where the target would refuse that.
+    pub repeat: u64,
+}
+
+impl<'a> From<Json<'a>> for CallId<'a> {
+    fn from(id: Json<'a>) -> Self {
+        Self { given: text(id), repeat: 0 }
+    }
+}
+
+impl super::emit::Piece for CallId<'_> {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.given.put(out);
+        if self.repeat > 0 {
+            "_again".put(out);
+            self.repeat.put(out);
+        }
+    }
+}
+
 pub struct Call<'a> {
-    pub id: Text<'a>,
+    pub id: CallId<'a>,
     pub name: Name<'a>,
     /// A string of JSON, an object, or a custom tool's free text.
     pub arguments: Json<'a>,
@@ -117,7 +140,7 @@ impl Call<'_> {
 }
 
 pub struct ToolResult<'a> {
-    pub id: Text<'a>,
+    pub id: CallId<'a>,
     pub content: Vec<Content<'a>>,
     pub is_error: bool,
     /// It answers a custom tool.
@@ -341,7 +364,7 @@ impl<'a> Prompt<'a> {
         if self.to != Api::Responses && self.verbosity.is_set() {
             self.leave_out(b"verbosity");
         }
-        self.items = order::arrange(std::mem::take(&mut self.items));
+        self.items = order::arrange(std::mem::take(&mut self.items), self.to != Api::Chat);
         Ok(())
     }
 

@@ -82,7 +82,7 @@ fn read_assistant<'a>(prompt: &mut Prompt<'a>, message: Message<'a>) -> Outcome 
         let [id, function, custom] = fields(call, ["id", "function", "custom"]);
         let [name, arguments, input] = fields(function.or(custom), ["name", "arguments", "input"]);
         prompt.items.push(Item::Call(Call {
-            id: text(id),
+            id: id.into(),
             name: Name::plain(text(name)),
             arguments: arguments.or(input),
             custom: !function.is_set(),

@@ -186,7 +186,11 @@ fn write_assistant(out: &mut Vec<u8>, run: &[Item<'_>]) {
             put!(out, call.name.flat(), r#"","arguments":""#);
             call.write_string(out);
             put!(out, "\"}");
-            member(out, "extra_content", signatures.get(call.id).copied().unwrap_or(Json::ABSENT));
+            member(
+                out,
+                "extra_content",
+                signatures.get(call.id.given).copied().unwrap_or(Json::ABSENT),
+            );
             put!(out, "}");
         }
         put!(out, "]");

@@ -111,7 +111,7 @@ fn read_message<'a>(prompt: &mut Prompt<'a>, message: Message<'a>) -> Outcome {
         match text(block.get("type")) {
             b"tool_use" => {
                 let [id, name, arguments] = fields(block, ["id", "name", "input"]);
-                let (id, name) = (text(id), Name::plain(text(name)));
+                let (id, name) = (id.into(), Name::plain(text(name)));
                 prompt.items.push(Item::Call(Call { id, name, arguments, custom: false }));
             }
             b"tool_result" => {

@@ -185,7 +185,7 @@ impl<'a> Prompt<'a> {
             content.extend((!part.text().is_some_and(is_blank)).then_some(part));
         })?;
         self.items.push(Item::Result(ToolResult {
-            id: text(id),
+            id: id.into(),
             content,
             is_error,
             custom: false,

@@ -2,23 +2,30 @@
 //!
 //! Nothing moves past a later assistant message, so a history that grows keeps its translation.
 
-use super::{Content, Item, Side, ToolResult};
-use crate::wire::translate::emit::Text;
+use std::collections::{HashMap, VecDeque};
+
+use super::{CallId, Content, Item, Side, ToolResult};
 
 struct OpenCall<'a> {
-    id: Text<'a>,
+    id: CallId<'a>,
     custom: bool,
 }
 
-pub fn arrange(items: Vec<Item<'_>>) -> Vec<Item<'_>> {
+/// Some Chat providers number each reply's calls from zero; `unique_ids` tells those apart.
+pub fn arrange(items: Vec<Item<'_>>, unique_ids: bool) -> Vec<Item<'_>> {
     let mut arranged = Vec::with_capacity(items.len());
-    let mut open = std::collections::VecDeque::new();
+    let mut open = VecDeque::new();
+    let mut uses = HashMap::with_capacity(if unique_ids { items.len() / 2 } else { 0 });
     let mut after_results = Vec::new();
     let mut items = items.into_iter().peekable();
     while items.peek().is_some() {
         let start = arranged.len();
-        while let Some(item) = items.next_if(|item| item.side() == Side::Assistant) {
-            if let Item::Call(call) = &item {
+        while let Some(mut item) = items.next_if(|item| item.side() == Side::Assistant) {
+            if let Item::Call(call) = &mut item {
+                if unique_ids {
+                    call.id.repeat =
+                        *uses.entry(call.id.given).and_modify(|n| *n += 1).or_insert(0);
+                }
                 open.push_back(OpenCall { id: call.id, custom: call.custom });
             }
             arranged.push(item);
@@ -31,9 +38,12 @@ pub fn arrange(items: Vec<Item<'_>>) -> Vec<Item<'_>> {
                 continue;
             };
             let mut candidates = open.iter().take(MAX_PARALLEL_CALLS);
-            match candidates.position(|call| call.id == result.id).and_then(|at| open.remove(at)) {
-                Some(OpenCall { custom, .. }) => {
-                    arranged.push(Item::Result(ToolResult { custom, ..result }));
+            match candidates
+                .position(|call| call.id.given == result.id.given)
+                .and_then(|at| open.remove(at))
+            {
+                Some(OpenCall { id, custom }) => {
+                    arranged.push(Item::Result(ToolResult { id, custom, ..result }));
                 }
                 None => {
                     let heading = Content::Text(b"Result of an earlier tool call:");

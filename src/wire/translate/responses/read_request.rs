@@ -49,7 +49,7 @@ fn read_item<'a>(prompt: &mut Prompt<'a>, item: Message<'a>) -> Outcome {
             let [namespace, name, arguments, input] =
                 fields(json, ["namespace", "name", "arguments", "input"]);
             prompt.items.push(Item::Call(Call {
-                id: text(id),
+                id: id.into(),
                 name: Name { namespace: text(namespace), name: text(name) },
                 arguments: arguments.or(input),
                 custom: kind == b"custom_tool_call",

@@ -73,6 +73,15 @@ fn every_call_is_answered_straight_away_and_once() {
 }
 
 #[test]
+fn a_call_id_that_recurs_is_made_unique_for_messages() {
+    let history = [user("go"), call("a"), output("a"), call("a"), output("a")];
+    let sent = &translate(Responses, Messages, &json!({"input": history}))["messages"];
+    assert_eq!(sent[1]["content"][0]["id"], "a");
+    assert_eq!(sent[3]["content"][0]["id"], "a_again1");
+    assert_eq!(sent[4]["content"][0]["tool_use_id"], "a_again1");
+}
+
+#[test]
 fn a_breakpoint_stays_where_the_previous_request_ended() {
     let ids: Vec<_> = (0..30).map(|n| n.to_string()).collect();
     let history = [user("go")]
