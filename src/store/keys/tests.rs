@@ -1,1 +1,145 @@
+use std::{fs, time::Duration};
 
+use secrecy::ExposeSecret;
+
+use super::*;
+use crate::{
+    domain::{NanoUsd, Tier},
+    store::database::testing::{self, on_both},
+};
+
+on_both!(
+    changes_by_another_process_reach_the_ring,
+    a_name_is_never_given_out_twice,
+    a_database_that_cannot_be_read_leaves_known_keys_working,
+);
+
+async fn add(database: &Database, name: &str) -> String {
+    let new = Keys::new(database).add(name, false, Limits::default()).await.unwrap();
+    new.secret.expose_secret().to_owned()
+}
+
+async fn open(database: &Database) -> KeyRing {
+    KeyRing::open(database, FixedKeys::default()).await
+}
+
+async fn changes_by_another_process_reach_the_ring(database: Database) {
+    let ring = open(&database).await;
+    assert!(!ring.is_required());
+
+    let secret = add(&database, "ci").await;
+    ring.refresh_now().await;
+    assert!(ring.is_required());
+    assert_eq!(&*ring.authenticate(&secret).unwrap().name, "ci");
+    assert_eq!(ring.authenticate(&hash(&secret)), None);
+    assert_eq!(ring.authenticate(""), None);
+
+    let limits = Limits {
+        daily_usd: Some(NanoUsd(1_100_000_001)),
+        providers: Some(vec!["acme".into()]),
+        tier_ceiling: Some(Tier::Fast),
+        ..Limits::default()
+    };
+    let typed = Limits { providers: Some(vec![" ACME".into()]), ..limits.clone() };
+    Keys::new(&database).set_limits("CI", typed).await.unwrap();
+    ring.refresh_now().await;
+    assert_eq!(ring.authenticate(&secret).unwrap().limits, limits);
+
+    Keys::new(&database).revoke("ci").await.unwrap();
+    ring.refresh_now().await;
+    assert_eq!(ring.authenticate(&secret), None);
+    assert!(ring.is_required() && open(&database).await.is_required());
+}
+
+async fn a_name_is_never_given_out_twice(database: Database) {
+    let keys = Keys::new(&database);
+    let again = |name| keys.add(name, true, Limits::default());
+    add(&database, "Build").await;
+    assert!(matches!(again("build").await, Err(KeyError::Exists(name)) if name == "Build"));
+    let revoked = keys.revoke("build").await.unwrap();
+    assert_eq!(keys.revoke("build").await.unwrap(), revoked);
+    assert!(matches!(again("build").await, Err(KeyError::Revoked(_))));
+    assert!(matches!(keys.set_limits("build", Limits::default()).await, Err(KeyError::Revoked(_))));
+    assert!(matches!(keys.revoke("other").await, Err(KeyError::NotFound(_))));
+    assert!(matches!(again("ENV").await, Err(KeyError::Reserved(_))));
+    for name in ["", "-a", "a b", "é", "a\0", &"a".repeat(65)] {
+        let result = keys.add(name, false, Limits::default()).await;
+        assert!(matches!(result, Err(KeyError::InvalidName(_))), "{name:?}");
+    }
+    assert_eq!(keys.list().await.unwrap(), [revoked]);
+}
+
+async fn a_database_that_cannot_be_read_leaves_known_keys_working(database: Database) {
+    let (kept, revoked) = (add(&database, "kept").await, add(&database, "revoked").await);
+    Keys::new(&database).revoke("revoked").await.unwrap();
+    let mut connection = database.connect().await.unwrap();
+    connection.script("ALTER TABLE api_keys RENAME TO away").await.unwrap();
+
+    let ring = open(&database).await;
+    assert!(ring.problem().is_some() && ring.is_required());
+    assert!(ring.authenticate(&kept).is_some());
+    assert!(ring.authenticate(&revoked).is_none());
+
+    connection.script("ALTER TABLE away RENAME TO api_keys").await.unwrap();
+    let later = add(&database, "later").await;
+    let recovered = async {
+        while ring.authenticate(&later).is_none() {
+            tokio::task::yield_now().await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(30), recovered).await.unwrap();
+    assert_eq!(ring.problem(), None);
+}
+
+#[tokio::test]
+async fn a_key_is_required_while_it_is_unknown_whether_any_exist() {
+    let (folder, database) = testing::sqlite();
+    assert!(!open(&database).await.is_required());
+    // The snapshot just saved says "no keys", but of another database.
+    let stopped = Database::new(folder.path(), Some(&testing::unreachable_url())).unwrap();
+    assert!(open(&stopped).await.is_required());
+
+    fs::write(folder.path().join("ledger.db"), [7; 4096]).unwrap();
+    assert!(!open(&database).await.is_required());
+    fs::write(folder.path().join("keys.json"), "{").unwrap();
+    assert!(open(&database).await.is_required());
+}
+
+#[tokio::test]
+async fn losing_the_database_does_not_turn_keys_off() {
+    let (folder, database) = testing::sqlite();
+    let secret = add(&database, "ci").await;
+    for file in fs::read_dir(folder.path()).unwrap() {
+        let bytes = fs::read(file.unwrap().path()).unwrap_or_default();
+        assert!(memchr::memmem::find(&bytes, secret.as_bytes()).is_none());
+    }
+    fs::remove_file(folder.path().join("ledger.db")).unwrap();
+    assert!(open(&database).await.is_required());
+}
+
+#[tokio::test]
+async fn an_unusable_data_dir_serves_with_the_fixed_keys_alone() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let database = Database::new(&file.path().join("data"), None).unwrap();
+    let blank = FixedKeys { ordinary: Some(" ".into()), admin: None };
+    assert!(!KeyRing::open(&database, blank).await.is_required());
+
+    let fixed = FixedKeys { ordinary: Some("one\n".into()), admin: Some("two".into()) };
+    let ring = KeyRing::open(&database, fixed).await;
+    assert!(ring.is_required());
+    let admin = ["one", "two", "three"].map(|it| ring.authenticate(it).map(|key| key.admin));
+    assert_eq!(admin, [Some(false), Some(true), None]);
+}
+
+#[test]
+fn limits_that_no_request_could_meet_are_refused_by_name() {
+    for (json, cause) in [
+        (r#"{"requests_per_minute":0}"#, "requests_per_minute"),
+        (r#"{"monthly_usd":-1}"#, "monthly_usd"),
+        (r#"{"providers":[]}"#, "providers"),
+        (r#"{"providers":["acme/small"]}"#, "acme/small"),
+    ] {
+        let error = serde_json::from_str::<Limits>(json).unwrap().checked().unwrap_err();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}
