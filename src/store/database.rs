@@ -29,6 +29,9 @@ use tokio::sync::OnceCell;
 pub(super) use value::{Row, Value, values};
 
 const FILE_NAME: &str = "ledger.db";
+/// Keeps statement journals off the disk, and copies an index's hot pages out of the log less often.
+const BULK_PRAGMAS: &[(&str, &str)] =
+    &[("temp_store", "MEMORY"), ("cache_size", "-8192"), ("wal_autocheckpoint", "8192")];
 const MAX_CONNECTIONS: u32 = 4;
 const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 const LOCK_LIMIT: Duration = Duration::from_secs(2);
@@ -67,9 +70,12 @@ impl DatabaseError {
 #[derive(Clone)]
 pub struct Database(Arc<Inner>);
 
+type Pragmas = &'static [(&'static str, &'static str)];
+
 struct Inner {
     data_dir: PathBuf,
     postgres: Option<PgConnectOptions>,
+    pragmas: Pragmas,
     pool: OnceCell<Pool>,
 }
 
@@ -87,11 +93,16 @@ impl Database {
             }
             _ => Err(DatabaseError::InvalidUrl),
         });
-        Ok(Self::with(data_dir, postgres.transpose()?))
+        Ok(Self::with(data_dir, postgres.transpose()?, &[]))
     }
 
-    fn with(data_dir: &Path, postgres: Option<PgConnectOptions>) -> Self {
-        Self(Arc::new(Inner { data_dir: data_dir.to_owned(), postgres, pool: OnceCell::new() }))
+    fn with(data_dir: &Path, postgres: Option<PgConnectOptions>, pragmas: Pragmas) -> Self {
+        Self(Arc::new(Inner {
+            data_dir: data_dir.to_owned(),
+            postgres,
+            pragmas,
+            pool: OnceCell::new(),
+        }))
     }
 
     /// Connects and brings the schema up to date, to learn whether the database can be used.
@@ -118,7 +129,12 @@ impl Database {
 
     /// The same database through connections of its own.
     pub(super) fn separate(&self) -> Self {
-        Self::with(&self.0.data_dir, self.0.postgres.clone())
+        Self::with(&self.0.data_dir, self.0.postgres.clone(), &[])
+    }
+
+    /// As [`Self::separate`], tuned for many inserts and unfit for large sorts.
+    pub(super) fn for_bulk_writes(&self) -> Self {
+        Self::with(&self.0.data_dir, self.0.postgres.clone(), BULK_PRAGMAS)
     }
 
     /// True only when it is certain that nothing has been stored.
@@ -161,6 +177,8 @@ impl Database {
             .synchronous(SqliteSynchronous::Normal)
             .row_buffer_size(1024)
             .disable_statement_logging();
+        let options =
+            self.0.pragmas.iter().fold(options, |all, (name, value)| all.pragma(*name, *value));
         Ok(Pool::Sqlite(limited().test_before_acquire(false).connect_lazy_with(options)))
     }
 

@@ -104,7 +104,7 @@ impl Ledger {
         let (flushes, requests) = mpsc::channel(64);
         let ledger = Self { history: History::new(database), shared: Arc::default(), flushes };
         if let Err(error) =
-            writer::start(database.separate(), ledger.shared.clone(), retention, requests)
+            writer::start(database.for_bulk_writes(), ledger.shared.clone(), retention, requests)
         {
             tracing::error!(%error, "cannot start the ledger's writer");
             ledger.shared.state.lock().health.problem = Some(error.to_string());

@@ -7,15 +7,15 @@ use std::{fmt::Write, time::Duration};
 
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use sqlx::{
-    AssertSqlSafe, Postgres, Sqlite, pool::PoolConnection, postgres::PgArguments, query::Query,
-    sqlite::SqliteArguments,
+    Arguments, AssertSqlSafe, Postgres, Sqlite, pool::PoolConnection, postgres::PgArguments,
+    query::Query, sqlite::SqliteArguments,
 };
 
 use super::{DatabaseError, Row, Value};
 
 const STATEMENT_LIMIT: Duration = Duration::from_secs(60);
 /// Rows in one insert. Few sizes keep the prepared statements few.
-const INSERT_SIZES: [usize; 3] = [64, 8, 1];
+const INSERT_SIZES: [usize; 4] = [256, 32, 4, 1];
 
 pub struct Connection {
     driver: Driver,
@@ -83,7 +83,7 @@ impl Connection {
         self.in_statement = true;
         let changed = match &mut self.driver {
             Driver::Sqlite(driver) => {
-                limited(for_sqlite(sql, values).execute(&mut **driver)).await?.rows_affected()
+                limited(for_sqlite(sql, values)?.execute(&mut **driver)).await?.rows_affected()
             }
             Driver::Postgres(driver) => {
                 limited(for_postgres(sql, values).execute(&mut **driver)).await?.rows_affected()
@@ -141,7 +141,7 @@ impl Connection {
         self.in_statement = true;
         let mut rows: BoxStream<'_, sqlx::Result<Row>> = match &mut self.driver {
             Driver::Sqlite(driver) => {
-                for_sqlite(sql, values).fetch(&mut **driver).map_ok(Row::sqlite).boxed()
+                for_sqlite(sql, values)?.fetch(&mut **driver).map_ok(Row::sqlite).boxed()
             }
             Driver::Postgres(driver) => {
                 for_postgres(sql, values).fetch(&mut **driver).map_ok(Row::postgres).boxed()
@@ -186,11 +186,16 @@ async fn limited<T>(work: impl Future<Output = sqlx::Result<T>>) -> Result<T, Da
 fn for_sqlite(
     sql: &str,
     values: impl IntoIterator<Item = Value>,
-) -> Query<'static, Sqlite, SqliteArguments> {
-    values.into_iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, value| match value {
-        Value::Int(number) => query.bind(number),
-        Value::Text(text) => query.bind(text),
-    })
+) -> Result<Query<'static, Sqlite, SqliteArguments>, DatabaseError> {
+    let (mut values, mut bound) = (values.into_iter(), SqliteArguments::default());
+    bound.reserve(values.size_hint().0, 0);
+    // Cheaper than `Query::bind`, which moves the whole query for each value.
+    let added = values.try_for_each(|value| match value {
+        Value::Int(number) => bound.add(number),
+        Value::Text(text) => bound.add(text),
+    });
+    added.map_err(|error| DatabaseError::Sql(sqlx::Error::Encode(error)))?;
+    Ok(sqlx::query_with(AssertSqlSafe(sql), bound))
 }
 
 fn for_postgres(

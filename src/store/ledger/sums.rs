@@ -128,12 +128,12 @@ pub async fn add(connection: &mut Connection, calls: &[&CallRecord]) -> Result<(
 
 /// In order, so that replicas take their row locks in the same order and cannot deadlock.
 fn cells<'a>(calls: &[&'a CallRecord]) -> Vec<(Cell<'a>, Content)> {
-    let mut cells = BTreeMap::new();
-    let mut add = |cell, (at, sums): Content| {
-        let content: &mut Content = cells.entry(cell).or_default();
+    fn add<'a>(cells: &mut BTreeMap<Cell<'a>, Content>, cell: Cell<'a>, (at, sums): Content) {
+        let content = cells.entry(cell).or_default();
         content.0 = content.0.max(at);
         content.1 += sums;
-    };
+    }
+    let (mut routes, mut cells) = (BTreeMap::new(), BTreeMap::new());
     for call in calls {
         let content = (call.at, Sums::of(call));
         let cell = Cell {
@@ -144,13 +144,18 @@ fn cells<'a>(calls: &[&'a CallRecord]) -> Vec<(Cell<'a>, Content)> {
             purpose: call.purpose,
             tier: call.tier,
         };
-        add(cell, content);
+        add(&mut routes, cell, content);
         add(
-            Cell { series: Series::RouteDays, start: call.at.0 / DAY_MS * DAY_MS, ..cell },
+            &mut cells,
+            Cell { series: Series::SessionQuarters, name: &call.session, ..cell },
             content,
         );
-        add(Cell { series: Series::Quarters, key: "", name: "", ..cell }, content);
-        add(Cell { series: Series::SessionQuarters, name: &call.session, ..cell }, content);
+    }
+    for (cell, content) in routes {
+        let day = cell.start / DAY_MS * DAY_MS;
+        add(&mut cells, cell, content);
+        add(&mut cells, Cell { series: Series::RouteDays, start: day, ..cell }, content);
+        add(&mut cells, Cell { series: Series::Quarters, key: "", name: "", ..cell }, content);
     }
     cells.into_iter().collect()
 }
