@@ -18,6 +18,11 @@ impl Id {
     pub fn random() -> Self {
         Self(fastrand::u64(..))
     }
+
+    /// For decisions. Ids of the same second share 16 bits, and so a few pages of the ledger's index.
+    pub fn random_at(now: Timestamp) -> Self {
+        Self((now.0 / 1000) << 48 | fastrand::u64(..1 << 48))
+    }
 }
 
 impl fmt::Display for Id {
