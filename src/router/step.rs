@@ -2,6 +2,8 @@
 //! what only memory knows: which conversation it is, and whether an unmarked request is a worker's.
 
 mod ids;
+#[cfg(test)]
+mod tests;
 mod trail;
 mod words;
 
@@ -14,6 +16,7 @@ use crate::{
     config::Clients,
     wire::{
         json::unescape,
+        notice::{NOTICE_PREFIX, is_command_reply},
         request::{Message, Request, Role},
     },
 };
@@ -107,16 +110,19 @@ impl Step {
         count: usize,
     ) -> Vec<(String, String)> {
         let end = self.turn.map_or(request.messages().len(), |turn| turn.index);
-        let (mut turns, mut reply) = (Vec::new(), None);
+        let (mut turns, mut reply, mut is_command) = (Vec::new(), None, false);
         for message in request.messages().take(end).rev() {
             if turns.len() == count {
                 break;
             }
-            if message.role == Role::Assistant && reply.is_none() {
-                reply = Some(text_of(message)).filter(|text| !text.trim().is_empty());
+            if message.role == Role::Assistant {
+                is_command |= is_command_reply(message);
+                reply = reply.or_else(|| reply_text(message));
             } else if let Some(reading) = human(message, false, clients) {
                 let reply = reply.take().unwrap_or_default();
-                turns.push((reading.text(), reply));
+                if !std::mem::take(&mut is_command) {
+                    turns.push((reading.text(), reply));
+                }
             }
         }
         turns.reverse();
@@ -179,6 +185,16 @@ fn has_side_phrase(request: &Request, clients: &Clients) -> bool {
     let texts = trail::instructions(request).flat_map(ends);
     let mut texts = texts.chain(request.messages().flat_map(pieces));
     texts.any(|text| clients.side_phrases.find(text).is_some())
+}
+
+/// What a model said, without the router's notice.
+fn reply_text(message: Message<'_>) -> Option<String> {
+    let text = text_of(message);
+    let said = match text.strip_prefix(NOTICE_PREFIX) {
+        Some(notice) => notice.split_once('\n').unwrap_or_default().1,
+        None => &text,
+    };
+    Some(said.trim().to_owned()).filter(|said| !said.is_empty())
 }
 
 fn text_of(message: Message<'_>) -> String {

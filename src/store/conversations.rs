@@ -2,15 +2,27 @@
 //! shared through Redis when there are replicas. Only hashes of conversation text are kept.
 
 mod handle;
+mod journal;
+mod lease;
 mod locate;
+mod merge;
 mod naming;
 mod needles;
 mod record;
+mod replica;
 mod table;
+#[cfg(test)]
+mod tests;
 
-use std::{cmp::Reverse, path::Path, sync::Arc};
+use std::{
+    cmp::Reverse,
+    path::Path,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 pub use handle::{Handle, TurnGuard};
+use journal::Journal;
 pub use locate::Located;
 use locate::{Changes, Search};
 use naming::Naming;
@@ -18,7 +30,13 @@ use needles::{Needle, Purpose};
 use parking_lot::Mutex;
 pub use record::Origin;
 use record::{Identity, Kind, Name, Record, Scope};
+use replica::{Replica, Sharing};
 use table::Table;
+use tokio::{
+    sync::Notify,
+    task::spawn_blocking,
+    time::{sleep, timeout},
+};
 
 use super::Redis;
 use crate::{
@@ -27,25 +45,94 @@ use crate::{
     wire::{reply::ToolCall, request::Request},
 };
 
+const SAVE_INTERVAL: Duration = Duration::from_millis(500);
+
 /// Cheap to clone.
 #[derive(Clone)]
-pub struct Conversations {
-    table: Arc<Mutex<Table>>,
+pub struct Conversations(Arc<Store>);
+
+struct Store {
+    table: Mutex<Table>,
+    journal: Option<Journal>,
+    sharing: Option<Sharing>,
+}
+
+impl Store {
+    fn new(journal: Option<Journal>, sharing: Option<Sharing>) -> Arc<Self> {
+        Arc::new_cyclic(|it| Self { table: Mutex::new(Table::new(it.clone())), journal, sharing })
+    }
+
+    fn save_later(&self, handle: &Handle) {
+        if let Some(journal) = &self.journal {
+            journal.backlog.add(handle);
+        }
+        if let Some(sharing) = &self.sharing {
+            sharing.backlog.add(handle);
+            sharing.wake.notify_one();
+        }
+    }
+
+    async fn write_journal(self: Arc<Self>) {
+        let write = move || self.journal.iter().for_each(|it| it.write(|| self.table.lock().all()));
+        // It fails only when the runtime is shutting down.
+        let _ = spawn_blocking(write).await;
+    }
+}
+
+async fn keep_saving(store: Weak<Store>) {
+    loop {
+        sleep(SAVE_INTERVAL).await;
+        let Some(store) = store.upgrade() else { return };
+        store.table.lock().drop_expired(Timestamp::now());
+        store.write_journal().await;
+    }
+}
+
+async fn keep_sharing(store: Weak<Store>, wake: Arc<Notify>) {
+    loop {
+        // The timeout retries what could not be pushed.
+        let _ = timeout(SAVE_INTERVAL, wake.notified()).await;
+        let Some(store) = store.upgrade() else { return };
+        if let Some(replica) = Replica::of(&store)
+            && !replica.push_backlog().await
+        {
+            sleep(SAVE_INTERVAL).await;
+        }
+    }
 }
 
 impl Conversations {
     /// Keeps nothing beyond the process.
     pub fn in_memory() -> Self {
-        Self { table: Arc::default() }
+        Self(Store::new(None, None))
     }
 
-    /// Loads what was saved under `data_dir`, and starts saving on the current runtime.
-    pub fn open(_data_dir: &Path, _redis: Option<Redis>) -> Self {
-        Self::in_memory()
+    /// Loads what was saved under `data_dir`, and starts saving on the current runtime. A file
+    /// that cannot be read or written is logged and otherwise done without.
+    pub fn open(data_dir: &Path, redis: Option<Redis>) -> Self {
+        let (journal, saved) = Journal::open(data_dir, Timestamp::now());
+        let store = Store::new(Some(journal), redis.map(Sharing::new));
+        for (identity, record) in saved {
+            store.table.lock().restore(identity, record);
+        }
+        tokio::spawn(keep_saving(Arc::downgrade(&store)));
+        if let Some(sharing) = &store.sharing {
+            tokio::spawn(keep_sharing(Arc::downgrade(&store), sharing.wake.clone()));
+        }
+        Self(store)
     }
 
     /// Saves every change made so far.
-    pub async fn flush(&self) {}
+    pub async fn flush(&self) {
+        if let Some(replica) = self.replica() {
+            replica.push_backlog().await;
+        }
+        self.0.clone().write_journal().await;
+    }
+
+    fn replica(&self) -> Option<Replica<'_>> {
+        Replica::of(&self.0)
+    }
 
     pub async fn locate(
         &self,
@@ -55,7 +142,11 @@ impl Conversations {
         now: Timestamp,
     ) -> Located {
         let search = Search { key, step, request, naming: Naming::new(key, step), now };
-        search.resolve(&mut self.table.lock(), &mut Changes::default())
+        match self.replica() {
+            // Boxed, so that a request's future is not sized for Redis when there is none.
+            Some(replica) => Box::pin(replica.locate(&search)).await,
+            None => search.resolve(&mut self.0.table.lock(), &mut Changes::default()),
+        }
     }
 
     /// Whether any tool call in the reply might start a worker that only its prompt gives away.
@@ -78,9 +169,12 @@ impl Conversations {
     }
 
     async fn expect(&self, key: &Arc<str>, purpose: Purpose, new: Vec<Needle>, now: Timestamp) {
-        let mut table = self.table.lock();
-        let needles = table.needles(key, purpose, now);
-        new.into_iter().for_each(|needle| needles.add(needle));
+        if let Some(replica) = self.replica() {
+            replica.add_needles(key, purpose, &new).await;
+        }
+        for needle in new {
+            self.0.table.lock().needles(key, purpose, now).add(needle);
+        }
     }
 
     /// Lets a later request continue from a response that its provider has stored.
@@ -90,14 +184,18 @@ impl Conversations {
             Identity { id: Id::random(), kind, worker: None, ..handle.0.identity.clone() };
         let seen = handle.view(|record| record.seen);
         let names = vec![response_name(response_id)];
-        self.table
-            .lock()
-            .create(identity, Record { names, named: seen, seen, ..Record::default() });
+        let record = Record { names, named: seen, seen, ..Record::default() };
+        let response = self.0.table.lock().create(identity, record);
+        response.publish().await;
     }
 
     /// The key that a response was made for, and where it is held.
     pub async fn origin_of(&self, response_id: &str) -> Option<(Arc<str>, Origin)> {
-        let response = self.table.lock().holder(response_name(response_id))?;
+        let name = response_name(response_id);
+        if let Some(replica) = self.replica() {
+            replica.pull(vec![name]).await;
+        }
+        let response = self.0.table.lock().holder(name)?;
         match response.kind() {
             Kind::Response { origin, .. } => Some((response.key().clone(), origin.clone())),
             _ => None,
@@ -106,7 +204,7 @@ impl Conversations {
 
     /// The conversations that this replica has seen, latest first. No key means every key.
     pub fn recent(&self, key: Option<&str>, limit: usize) -> Vec<Handle> {
-        let found = self.table.lock().live(key).flat_map(|it| it.take(limit)).cloned().collect();
+        let found = self.0.table.lock().live(key).flat_map(|it| it.take(limit)).cloned().collect();
         latest_first(found).into_iter().take(limit).collect()
     }
 
@@ -114,7 +212,7 @@ impl Conversations {
     pub fn in_session(&self, key: Option<&str>, session: &str) -> Vec<Handle> {
         let label = ClientIds::session_label(session);
         let belongs = |it: &&Handle| **it.session() == *session || **it.session() == *label;
-        let found = self.table.lock().live(key).flatten().filter(belongs).cloned().collect();
+        let found = self.0.table.lock().live(key).flatten().filter(belongs).cloned().collect();
         latest_first(found)
     }
 }

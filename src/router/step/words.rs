@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use memchr::memmem;
 
 use crate::{
-    config::Clients,
+    config::{Clients, clients::Openings},
     wire::{
         json::Json,
         request::{Message, Part},
@@ -72,7 +72,7 @@ pub(super) fn read<'a>(message: Message<'a>, is_newest: bool, clients: &Clients)
         let plain = with_plain_brackets(text);
         let whole = trim(&plain);
         let own = peel(whole, clients);
-        let opens = |markers: &crate::config::clients::Openings| {
+        let opens = |markers: &Openings| {
             markers.open(own) || (own.len() < whole.len() && markers.open(whole))
         };
         if opens(&clients.side_openings) {

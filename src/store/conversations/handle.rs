@@ -1,11 +1,26 @@
 //! A shared reference to one conversation's state.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use parking_lot::Mutex;
-use tokio::sync::OwnedMutexGuard;
+use tokio::{
+    sync::OwnedMutexGuard,
+    time::{Instant, timeout_at},
+};
 
-use super::record::{Identity, Kind, Record};
+use super::{
+    Store,
+    lease::Lease,
+    record::{Identity, Kind, Record},
+    replica::{Replica, Synced},
+};
 use crate::{domain::Id, router::conversation::Conversation};
 
 #[derive(Clone)]
@@ -14,18 +29,64 @@ pub struct Handle(pub(super) Arc<Cell>);
 pub(super) struct Cell {
     pub identity: Identity,
     pub record: Mutex<Record>,
+    pub synced: tokio::sync::Mutex<Synced>,
+    /// Whether it is in the backlog of each [`Destination`].
+    queued: [AtomicBool; 2],
     turn: Arc<tokio::sync::Mutex<()>>,
+    store: Weak<Store>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Destination {
+    Disk,
+    Redis,
+}
+
+/// The changed records that are yet to reach a destination, each once.
+pub(super) struct Backlog {
+    destination: Destination,
+    cells: Mutex<Vec<Weak<Cell>>>,
+}
+
+impl Backlog {
+    pub fn new(destination: Destination) -> Self {
+        Self { destination, cells: Mutex::default() }
+    }
+
+    pub fn add(&self, handle: &Handle) {
+        if !handle.0.queued[self.destination as usize].swap(true, Ordering::AcqRel) {
+            self.cells.lock().push(Arc::downgrade(&handle.0));
+        }
+    }
+
+    pub fn take(&self) -> Vec<Handle> {
+        let cells = std::mem::take(&mut *self.cells.lock());
+        let handles: Vec<_> = cells.iter().filter_map(Weak::upgrade).map(Handle).collect();
+        for handle in &handles {
+            handle.0.queued[self.destination as usize].store(false, Ordering::Release);
+        }
+        handles
+    }
 }
 
 /// While it lives, no other step decides a turn of the same conversation.
 #[must_use]
 pub struct TurnGuard {
+    _shared: Option<Lease>,
     _local: Option<OwnedMutexGuard<()>>,
 }
 
 impl Handle {
-    pub(super) fn new(identity: Identity, record: Record) -> Self {
-        Self(Arc::new(Cell { identity, record: Mutex::new(record), turn: Arc::default() }))
+    /// With no `store`, it is never saved.
+    pub(super) fn new(identity: Identity, record: Record, store: Weak<Store>) -> Self {
+        Self(Arc::new(Cell {
+            identity,
+            record: Mutex::new(record),
+            synced: Default::default(),
+            queued: Default::default(),
+            turn: Arc::default(),
+            store,
+        }))
     }
 
     pub fn id(&self) -> Id {
@@ -55,13 +116,28 @@ impl Handle {
     }
 
     /// Makes the state visible to other replicas now, if there are any. The wait is bounded.
-    pub async fn publish(&self) {}
+    pub async fn publish(&self) {
+        if let Some(store) = self.0.store.upgrade()
+            && let Some(replica) = Replica::of(&store)
+        {
+            replica.push(self).await;
+        }
+    }
 
     /// Waits until no other step, on any replica, is deciding a turn of this conversation, and
     /// refreshes the state. After `limit` it goes ahead regardless.
-    pub async fn claim_turn(&self, _fingerprint: u64, limit: Duration) -> TurnGuard {
-        let local = tokio::time::timeout(limit, self.0.turn.clone().lock_owned()).await.ok();
-        TurnGuard { _local: local }
+    pub async fn claim_turn(&self, fingerprint: u64, limit: Duration) -> TurnGuard {
+        let deadline = Instant::now() + limit;
+        let local = timeout_at(deadline, self.0.turn.clone().lock_owned()).await.ok();
+        if local.is_none() {
+            tracing::debug!(conversation = %self.id(), fingerprint, "gave up waiting for a turn");
+        }
+        let store = self.0.store.upgrade();
+        let shared = match store.as_deref().and_then(Replica::of) {
+            Some(replica) => replica.claim(self, deadline, limit).await,
+            None => None,
+        };
+        TurnGuard { _shared: shared, _local: local }
     }
 
     pub(super) fn kind(&self) -> &Kind {
@@ -86,7 +162,16 @@ impl Handle {
     }
 
     pub(super) fn edit<R>(&self, edit: impl FnOnce(&mut Record) -> R) -> R {
-        edit(&mut self.0.record.lock())
+        let result = edit(&mut self.0.record.lock());
+        self.mark_changed();
+        result
+    }
+
+    pub(super) fn mark_changed(&self) {
+        let is_queued = self.0.queued.iter().all(|it| it.load(Ordering::Acquire));
+        if !is_queued && let Some(store) = self.0.store.upgrade() {
+            store.save_later(self);
+        }
     }
 }
 

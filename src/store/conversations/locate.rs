@@ -5,7 +5,10 @@
 //! snapshot under its old names, so a second history that passes that point starts a conversation
 //! of its own from the state as it was there.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use super::{
     Handle,
@@ -319,7 +322,7 @@ impl Search<'_> {
         if let Some(about) = about {
             identity.session = about.session().clone();
         }
-        let handle = Handle::new(identity, Record::default());
+        let handle = Handle::new(identity, Record::default(), Weak::new());
         Located { handle, kind: StepKind::Side, parent: None, fork: false, delegation_call: None }
     }
 

@@ -13,6 +13,31 @@ impl<'a> Naming<'a> {
         Self { scope: Scope::of(key), step }
     }
 
+    /// The names that lead to the record of a conversation whose identity is settled.
+    pub fn own(&self) -> Vec<Name> {
+        match self.given() {
+            Some(given) => self.unmarked_workers().chain([given]).collect(),
+            None => self.head().filter(|_| self.step.shape != Shape::NewTurn).into_iter().collect(),
+        }
+    }
+
+    /// Every name that a search may try, in the order that it would.
+    pub fn all(&self) -> Vec<Name> {
+        let mut names: Vec<_> = match self.given() {
+            Some(_) => self.own(),
+            None => {
+                self.head().into_iter().chain(self.response()).chain(self.ancestors()).collect()
+            }
+        };
+        names.extend(self.parents());
+        names
+    }
+
+    /// The same for all steps that could lay claim to one record.
+    pub fn root(&self) -> Name {
+        self.given().unwrap_or_else(|| self.point(self.step.trail.opening))
+    }
+
     /// By the client's own ids, if it sends any.
     pub fn given(&self) -> Option<Name> {
         let ids = &self.step.ids;

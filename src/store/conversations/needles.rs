@@ -19,6 +19,8 @@ const DISTINCTIVE_LEN: usize = 40;
 const MAX_COMPARISONS: usize = 2048;
 const MAX_TASKS_PER_CALL: usize = 32;
 const MAX_CALL_ID_LEN: usize = 256;
+/// The only arguments that count in a call that also names a file.
+const TASK_FIELDS: [&str; 5] = ["prompt", "task", "input", "message", "instructions"];
 const SUMMARY_LINES: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -76,7 +78,13 @@ impl Needle {
                     needles.extend(needle.map(|it| Self { call: call.clone(), ..it }));
                 }
                 Value::Array(items) => pending.extend(items),
-                Value::Object(members) => pending.extend(members.values()),
+                Value::Object(members) => {
+                    // What an agent writes to a file, a human may well paste into a new session.
+                    let edits = members.keys().any(|it| it.to_ascii_lowercase().ends_with("path"));
+                    let fields =
+                        members.iter().filter(|it| !edits || TASK_FIELDS.contains(&&**it.0));
+                    pending.extend(fields.map(|(_, value)| value));
+                }
                 _ => {}
             }
         }

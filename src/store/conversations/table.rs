@@ -1,11 +1,15 @@
 //! The records in memory, bounded overall and for each key.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use lru::LruCache;
 
 use super::{
-    Handle,
+    Handle, Store,
     needles::{Needles, Purpose},
     record::{Identity, Name, Record},
 };
@@ -28,6 +32,7 @@ impl Default for Limits {
 #[derive(Default)]
 pub(super) struct Table {
     pub limits: Limits,
+    store: Weak<Store>,
     tenants: HashMap<Arc<str>, Tenant>,
     names: HashMap<Name, Handle>,
     /// The size of each pool over all keys.
@@ -41,20 +46,33 @@ struct Tenant {
 }
 
 const LIVE: usize = 0;
+const TICK: Duration = Duration::from_millis(1);
 
 fn pool_of(handle: &Handle) -> usize {
     if handle.is_live() { LIVE } else { 1 }
 }
 
 impl Table {
-    pub fn create(&mut self, identity: Identity, record: Record) -> Handle {
-        let handle = Handle::new(identity, record);
+    pub fn new(store: Weak<Store>) -> Self {
+        Self { store, ..Self::default() }
+    }
+
+    /// Makes a record, which takes its names from whatever had them.
+    pub fn create(&mut self, identity: Identity, mut record: Record) -> Handle {
+        record.named = self.outranking(&record.names, record.named);
+        let handle = self.restore(identity, record);
+        handle.mark_changed();
+        handle
+    }
+
+    /// Takes in a record that was made earlier or elsewhere.
+    pub fn restore(&mut self, identity: Identity, record: Record) -> Handle {
+        let handle = Handle::new(identity, record, self.store.clone());
         self.insert(&handle);
         handle
     }
 
-    /// Takes in a record, with all the names that it claims.
-    pub fn insert(&mut self, handle: &Handle) {
+    fn insert(&mut self, handle: &Handle) {
         let (pool, Limits { per_key, overall }) = (pool_of(handle), self.limits);
         self.index(handle);
         let records = &mut self.tenant(handle.key()).pools[pool];
@@ -95,17 +113,54 @@ impl Table {
 
     /// Gives a record new names, and returns those of its old ones that still led to it.
     pub fn rename(&mut self, handle: &Handle, names: Vec<Name>, now: Timestamp) -> Vec<Name> {
+        let named = self.outranking(&names, now.max(handle.view(|it| it.named) + TICK));
         let held = self.unindex(handle);
-        handle.edit(|record| (record.names, record.named) = (names, now));
+        handle.edit(|record| (record.names, record.named) = (names, named));
         self.index(handle);
         held
     }
 
-    pub fn index(&mut self, handle: &Handle) {
-        handle.view(|it| self.names.extend(it.names.iter().map(|name| (*name, handle.clone()))));
+    /// Replaces a record's contents with news from another replica.
+    pub fn overwrite(&mut self, handle: &Handle, replace: impl FnOnce(&Record) -> Record) {
+        self.unindex(handle);
+        let mut record = handle.0.record.lock();
+        *record = replace(&record);
+        drop(record);
+        if self.get(handle.key(), handle.id()).is_some() {
+            self.index(handle);
+        }
     }
 
-    pub fn unindex(&mut self, handle: &Handle) -> Vec<Name> {
+    pub fn all(&self) -> Vec<Handle> {
+        let pools = self.tenants.values().flat_map(|tenant| &tenant.pools);
+        pools.flatten().map(|(_, handle)| handle.clone()).collect()
+    }
+
+    pub fn drop_expired(&mut self, now: Timestamp) {
+        let pools = self.tenants.values().flat_map(|tenant| &tenant.pools);
+        let is_expired = |handle: &&Handle| handle.view(|record| record.is_expired(now));
+        let oldest = pools.flat_map(|it| it.iter().rev().map(|it| it.1).take_while(is_expired));
+        for handle in oldest.cloned().collect::<Vec<_>>() {
+            self.remove(&handle);
+        }
+    }
+
+    /// `now`, or later if that is what it takes to win the names. Replicas' clocks differ.
+    fn outranking(&self, names: &[Name], now: Timestamp) -> Timestamp {
+        let holders = names.iter().filter_map(|name| self.names.get(name));
+        holders.map(|it| it.view(|record| record.named) + TICK).fold(now, Timestamp::max)
+    }
+
+    fn index(&mut self, handle: &Handle) {
+        let (names, named) = handle.view(|record| (record.names.clone(), record.named));
+        for name in names {
+            if self.names.get(&name).is_none_or(|it| it.view(|record| record.named <= named)) {
+                self.names.insert(name, handle.clone());
+            }
+        }
+    }
+
+    fn unindex(&mut self, handle: &Handle) -> Vec<Name> {
         let mut held = handle.view(|record| record.names.clone());
         held.retain(|name| self.names.get(name).is_some_and(|it| it.id() == handle.id()));
         for name in &held {

@@ -1,0 +1,99 @@
+use futures_util::future::join_all;
+use tempfile::TempDir;
+
+use super::*;
+
+fn replicas(url: &str) -> ([Conversations; 2], TempDir) {
+    let folder = tempfile::tempdir().unwrap();
+    let open =
+        |name| Conversations::open(&folder.path().join(name), Some(Redis::open(url).unwrap()));
+    (["a", "b"].map(open), folder)
+}
+
+fn shared() -> ([Conversations; 2], TempDir) {
+    replicas(&std::env::var("TEST_REDIS_URL").unwrap())
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn the_recordings_come_out_the_same_behind_a_round_robin_balancer() {
+    let (stores, _folder) = shared();
+    recordings::replay_all(&stores).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn copies_of_a_turn_on_two_replicas_decide_it_once() {
+    let (stores, _folder) = shared();
+    let ask = ask(&[&Id::random().to_string()]);
+    let decided = join_all(stores.iter().cycle().take(8).map(async |store| {
+        let located = ask.to(store).await;
+        let _guard = located.handle.claim_turn(1, Duration::from_secs(5)).await;
+        let decides = !is_upgraded(&located);
+        tokio::task::yield_now().await;
+        upgrade(&located);
+        decides
+    }));
+    assert_eq!(decided.await.into_iter().filter(|it| *it).count(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn changes_made_on_two_replicas_at_once_are_both_kept() {
+    let ([a, b], _folder) = shared();
+    let ask = ask(&["hi"]).header("x-session-id", &Id::random().to_string());
+    let (on_a, on_b) = (ask.to(&a).await, ask.to(&b).await);
+    upgrade(&on_a);
+    on_b.handle.update(|it| it.memory.window.push_back(None));
+    tokio::join!(on_a.handle.publish(), on_b.handle.publish());
+    for store in [a, b] {
+        let merged = ask.to(&store).await;
+        assert!(is_upgraded(&merged) && merged.handle.read(|it| it.memory.window.len() == 1));
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_never_answers_leaves_local_state_working() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let ([store, _], _folder) = replicas(&format!("redis://{}", silent.local_addr().unwrap()));
+    let first = ask(&["hi"]).to(&store).await;
+    drop(first.handle.claim_turn(1, Duration::from_secs(5)).await);
+    upgrade(&first);
+    first.handle.publish().await;
+    assert!(is_upgraded(&ask(&["hi"]).after_call("a").to(&store).await));
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn what_changed_during_an_outage_is_shared_after_it() {
+    let mut url: url::Url = std::env::var("TEST_REDIS_URL").unwrap().parse().unwrap();
+    let server = url.socket_addrs(|| Some(6379)).unwrap();
+    // Bound but not listening, it refuses connections.
+    let door = tokio::net::TcpSocket::new_v4().unwrap();
+    door.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    url.set_host(Some("127.0.0.1")).unwrap();
+    url.set_port(Some(door.local_addr().unwrap().port())).unwrap();
+    let (redis, folder) = (Redis::open(url.as_str()).unwrap(), tempfile::tempdir().unwrap());
+    let cut_off = Conversations::open(folder.path(), Some(redis.clone()));
+    let ask = ask(&["hi"]).header("x-session-id", &Id::random().to_string());
+    upgrade(&ask.to(&cut_off).await);
+    assert!(!redis.is_up());
+
+    let door = door.listen(8).unwrap();
+    tokio::spawn(async move {
+        let (mut client, _) = door.accept().await?;
+        let mut server = tokio::net::TcpStream::connect(&*server).await?;
+        tokio::io::copy_bidirectional(&mut client, &mut server).await
+    });
+    for _probe in 0..3 {
+        tokio::time::pause();
+        tokio::time::advance(Duration::from_secs(3)).await;
+        tokio::time::resume();
+        cut_off.flush().await;
+        if redis.is_up() {
+            break;
+        }
+    }
+    let ([other, _], _folder) = shared();
+    assert!(is_upgraded(&ask.to(&other).await));
+}
