@@ -133,8 +133,10 @@ fn a_fingerprint_holds_through_a_turn_and_changes_with_the_next() {
 
 #[test]
 fn a_user_can_describe_a_client_and_ids_are_bounded_and_safe() {
+    let provider = "[providers.local]\nbase_url = 'http://127.0.0.1:1/v1'\n";
+    let load = |clients: &str| Settings::from_toml(&format!("{provider}{clients}"), &[]);
     let toml = "[clients.mine]\nsession = ['x-chat']\nside = ['body:metadata.kind=title']";
-    let clients = Settings::from_toml(toml, &[]).unwrap().clients;
+    let clients = load(toml).unwrap().clients;
     let body = r#"{"messages":[],"metadata":{"kind":"title"}}"#;
     let request = Request::parse(Api::Chat, body.into()).unwrap();
     let with_id = |id: &str| {
@@ -145,7 +147,7 @@ fn a_user_can_describe_a_client_and_ids_are_bounded_and_safe() {
     assert_eq!((step.is_side(), step.ids.session.as_deref()), (true, Some("%C3%A9%20%22a")));
     let error = with_id(&"x".repeat(257)).err().unwrap();
     assert_eq!(error.to_string(), "`x-chat` is too long: an id may have at most 256 bytes");
-    let error = Settings::from_toml("[clients.mine]\nsession = ['x chat']", &[]).unwrap_err();
+    let error = load("[clients.mine]\nsession = ['x chat']").unwrap_err();
     assert!(error.to_string().contains("\"x chat\" is not a field"), "{error}");
 }
 

@@ -93,6 +93,10 @@ fn identifier(entry: &Value) -> Option<&Value> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{
+        domain::{Id, NanoUsd},
+        orchestrate::Task,
+    };
 
     #[test]
     fn a_parents_step_and_its_workers_spend_both_survive() {
@@ -105,6 +109,19 @@ mod tests {
             values("", &base, &ours, &theirs),
             json!({"turns": [turn("b", json!([row("w", 20), row("x", 3)])), {"fingerprint": 2}]})
         );
+    }
+
+    #[test]
+    fn a_tasks_spend_adds_up() {
+        let after = |costs: &[i64]| {
+            let mut task = Task::new(true);
+            for cost in costs {
+                task.add_spend(Id(1), Some("call"), Some(NanoUsd(*cost)));
+            }
+            json!(task)
+        };
+        let merged = values("", &after(&[1]), &after(&[1, 20]), &after(&[1, 300]));
+        assert_eq!(merged, after(&[1, 20, 300]));
     }
 
     #[test]
