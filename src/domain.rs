@@ -2,6 +2,7 @@
 
 mod money;
 mod names;
+mod rating;
 mod record;
 mod route;
 mod time;
@@ -11,6 +12,7 @@ mod verdict;
 pub use money::{NanoUsd, Price};
 pub(crate) use names::named_enum;
 pub use names::{UnknownName, nearest};
+pub use rating::Rating;
 pub use record::{AuditRecord, AuditResult, CallRecord, DecisionRecord, Id, Outcome, Purpose};
 pub use route::{InvalidRoute, Route};
 pub use time::Timestamp;

@@ -1,15 +1,19 @@
 //! A reverse proxy that sends each turn of a coding agent to a fast or a smart model.
 //!
 //! Imports point one way, from the end of this list to its start: `domain`, `wire`, `config`,
-//! `failover`, `router`, `orchestrate`, `upstream`, `judge`, `store`, `proxy`, `admin`, `server`,
-//! `cli`. `simulator` stands apart and imports only `domain`.
+//! `failover`, `router`, `orchestrate`, `conversation`, `upstream`, `judge`, `store`, `proxy`,
+//! `admin`, `server`, `cli`. `simulator` stands apart and imports only `domain`.
 
+pub mod cli;
 pub mod config;
+pub mod conversation;
 pub mod domain;
 pub mod failover;
 pub mod judge;
 pub mod orchestrate;
+pub mod proxy;
 pub mod router;
+pub mod server;
 pub mod simulator;
 pub mod store;
 pub mod upstream;

@@ -1,7 +1,12 @@
 //! What a step is and where it goes. No I/O, no clock, and blind to the API in use.
 
-pub mod conversation;
+pub mod access;
+pub mod authors;
+pub mod command;
 pub mod decision;
 pub mod effort;
+pub mod fit;
 pub mod inserts;
+pub mod model_field;
 pub mod step;
+pub mod warmth;

@@ -4,7 +4,10 @@ use std::{collections::VecDeque, fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{Action, Gear, HoldCause, NanoUsd, Price, Tier, Timestamp, Usage, Verdict};
+use crate::{
+    config::Config,
+    domain::{Action, Gear, HoldCause, NanoUsd, Price, Route, Tier, Timestamp, Usage, Verdict},
+};
 
 /// Confidences are written in decimal, where `1 - 0.8` does reach one fifth.
 const DECIMAL_SLACK: f64 = 1e-9;
@@ -25,6 +28,27 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// `gear` is a key's or a session's, which wins over the config's.
+    pub fn new(config: &Config, gear: Option<Gear>) -> Self {
+        let (routing, cache) = (&config.routing, &config.routing.cache);
+        let gear = gear.or(routing.gear);
+        let shares_provider = |fast: &Route| {
+            config.tiers.smart.routes.iter().any(|smart| smart.provider() == fast.provider())
+        };
+        let cache_aware = cache.enabled && config.tiers.fast.routes.iter().any(shares_provider);
+        let rework = gear.map_or(routing.rework_penalty, Gear::rework_penalty);
+        Self {
+            gear,
+            threshold: 1.0 / (rework * if cache_aware { cache.same_family_penalty } else { 1.0 }),
+            min_confidence: routing.min_confidence,
+            // The streak lives in the window, so a longer one could never be seen.
+            downgrade_memory: routing.downgrade_memory.min(routing.window_size).max(1),
+            window_size: routing.window_size,
+            cache_gate: cache_aware.then_some(cache.idle_boundary),
+            break_even: cache.break_even,
+        }
+    }
+
     /// The tier that a verdict calls for, or why it calls for none.
     pub fn weigh(&self, verdict: &Verdict) -> Result<Tier, HoldCause> {
         let confidence = verdict.confidence.unwrap_or(1.0);

@@ -21,9 +21,7 @@ mod writer;
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 pub use decisions::{Cursor, DecisionPage, DecisionQuery, JudgeStats, Latency, RatedDecision};
-pub use feedback::{
-    Classes, Conclusion, FeedbackGroup, FeedbackReport, GearAdvice, RateError, Rating,
-};
+pub use feedback::{Classes, Conclusion, FeedbackGroup, FeedbackReport, GearAdvice, RateError};
 pub use filter::{Filter, InvalidPeriod};
 use parking_lot::Mutex;
 pub use report::{

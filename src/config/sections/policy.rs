@@ -40,6 +40,9 @@ pub struct Routing {
     pub min_confidence: f64,
     /// Open each turn's reply with a line that says where it ran.
     pub notices: bool,
+    /// Leave a provider's built-in tools, such as web search, out of a request that must be
+    /// translated, rather than skip the route.
+    pub drop_built_in_tools: bool,
     /// Keeps a switch from costing more in lost prompt cache than it saves.
     pub cache: Cache,
 }
@@ -54,6 +57,7 @@ impl Default for Routing {
             window_size: 5,
             min_confidence: 0.5,
             notices: false,
+            drop_built_in_tools: false,
             cache: Cache::default(),
         }
     }

@@ -21,7 +21,7 @@ use super::{
     record::{Identity, Kind, Record},
     replica::{Replica, Synced},
 };
-use crate::{domain::Id, router::conversation::Conversation};
+use crate::{conversation::Conversation, domain::Id};
 
 #[derive(Clone)]
 pub struct Handle(pub(super) Arc<Cell>);

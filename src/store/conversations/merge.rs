@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::record::Record;
-use crate::router::conversation::Conversation;
+use crate::conversation::Conversation;
 
 /// Fields of the routing state that only ever grow by addition.
 const TALLIES: [&str; 4] = ["calls", "unknown_calls", "cost", "older_spend"];

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::{
+    conversation::Conversation,
     domain::{Id, Route, Timestamp},
-    router::conversation::Conversation,
 };
 
 pub(super) const LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);

@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Filter, History, Rating, filter::CONDITION, rows::stored_session};
+use super::{Filter, History, filter::CONDITION, rows::stored_session};
+use crate::domain::Rating;
 use crate::{
     domain::{DecisionRecord, HoldCause, Id, Timestamp},
     store::database::{DatabaseError, Row, values},

@@ -1,0 +1,96 @@
+use std::io::IsTerminal;
+
+use secrecy::SecretString;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+use crate::{
+    config::{Log, LogFormat, Sources},
+    domain::Tier,
+    server::{Options, Server},
+    store::keys::FixedKeys,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The address to listen on [default: 127.0.0.1:8787]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// A provider/model for routine turns; repeat it for failover
+    #[arg(long, value_name = "ROUTE")]
+    fast: Vec<String>,
+    /// A provider/model for hard turns; repeat it for failover
+    #[arg(long, value_name = "ROUTE")]
+    smart: Vec<String>,
+}
+
+pub async fn run(args: Args, sources: Sources) -> anyhow::Result<()> {
+    let sources = Sources { listen: args.listen, fast: args.fast, smart: args.smart, ..sources };
+    let settings = sources.load()?;
+    start_logging(&settings.config.log);
+    let stop = stop_signal()?;
+    let server = Server::start(
+        settings,
+        Options { fixed_keys: keys_from_environment(), sources: Some(sources) },
+    )
+    .await?;
+    let settings = server.proxy().settings();
+    for tier in Tier::ALL.iter().filter(|tier| !settings.tier(**tier).is_empty()) {
+        let routes: Vec<_> =
+            settings.tier(*tier).iter().map(|target| target.route.as_str()).collect();
+        tracing::info!("{tier}: {}", routes.join(", then "));
+    }
+    for note in settings.notes() {
+        tracing::warn!("{note}");
+    }
+    tracing::info!("listening on http://{}", server.address());
+    stop.await;
+    tracing::info!("finishing the requests under way; interrupt again to stop at once");
+    let proxy = server.proxy().clone();
+    tokio::select! {
+        () = server.shut_down() => {}
+        () = stop_signal()? => proxy.flush().await,
+    }
+    Ok(())
+}
+
+pub(super) fn keys_from_environment() -> FixedKeys {
+    let read = |name| {
+        let value = std::env::var(name).ok()?;
+        Some(value.trim()).filter(|key| !key.is_empty()).map(SecretString::from)
+    };
+    FixedKeys { ordinary: read("SHIFT_ROUTER_API_KEY"), admin: read("SHIFT_ROUTER_ADMIN_KEY") }
+}
+
+/// Libraries stay at `warn`: below that, they log headers and queries.
+fn start_logging(config: &Log) {
+    let level = config.level.as_str().parse().unwrap_or(LevelFilter::INFO);
+    let filter = Targets::new()
+        .with_default(level.min(LevelFilter::WARN))
+        .with_target("shift_router", level);
+    let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let layer = match config.format {
+        LogFormat::Text => layer.with_ansi(std::io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => layer.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry().with(layer).with(filter).init();
+}
+
+/// Listens from the moment it is called, not from the first poll.
+#[cfg(unix)]
+pub(super) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+pub(super) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}

@@ -1,0 +1,76 @@
+//! What the router remembers of one conversation, and how each step changes it. No I/O, no clock,
+//! and no conversation text.
+
+mod edits;
+mod intent;
+mod opening;
+mod turn;
+mod worker;
+
+use std::collections::VecDeque;
+
+pub use edits::{Dispatch, Edits};
+pub use intent::{Intent, Unresolved};
+pub use opening::{Judged, Opening};
+use serde::{Deserialize, Serialize};
+pub use turn::{Turn, Wish};
+pub use worker::Parent;
+
+use crate::{
+    domain::{AuditRecord, Id, Route},
+    router::{
+        authors::Authors, command::Controls, decision::Memory, effort::EffortMemory,
+        inserts::Inserts, warmth::LastReply,
+    },
+};
+
+/// Enough for a late retry, and for a few histories that take turns under one session id.
+const KEPT_TURNS: usize = 4;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Conversation {
+    pub memory: Memory,
+    pub controls: Controls,
+    /// The fingerprint of the last chat command, so that a retry does not toggle twice.
+    pub last_command: Option<u64>,
+    /// Oldest first. A worker has one, for life.
+    turns: VecDeque<Turn>,
+    pub last_reply: Option<LastReply>,
+    pub last_audit: Option<AuditRecord>,
+    pub authors: Authors,
+    inserts: Inserts,
+    efforts: Vec<(Route, EffortMemory)>,
+    /// Turns in a row whose speculative attempt was, or would have been, thrown away.
+    pub speculation_misses: u8,
+}
+
+impl Conversation {
+    pub fn turns(&self) -> impl DoubleEndedIterator<Item = &Turn> {
+        self.turns.iter()
+    }
+
+    pub fn latest_turn(&self) -> Option<&Turn> {
+        self.turns.back()
+    }
+
+    /// The turn whose decision has this id.
+    pub fn turn(&self, id: Id) -> Option<&Turn> {
+        self.turns.iter().rfind(|turn| turn.record.id == id)
+    }
+
+    pub fn turn_mut(&mut self, id: Id) -> Option<&mut Turn> {
+        self.turns.iter_mut().rfind(|turn| turn.record.id == id)
+    }
+
+    /// All but the latest.
+    pub fn earlier_turns_mut(&mut self) -> impl Iterator<Item = &mut Turn> {
+        self.turns.iter_mut().rev().skip(1).rev()
+    }
+
+    /// Returns the turn that had to make room.
+    fn push(&mut self, turn: Turn) -> Option<Turn> {
+        self.turns.push_back(turn);
+        (self.turns.len() > KEPT_TURNS).then(|| self.turns.pop_front())?
+    }
+}

@@ -1,0 +1,77 @@
+//! What a request leaves to the router, once its `model` is read against the config and the key.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    config::{Settings, Slot},
+    domain::Tier,
+    router::{
+        access::{Access, Denied},
+        model_field::{Name, Selection, Suffix, split_suffix, valid_names},
+    },
+};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Intent {
+    /// Where the client wants it. None leaves that to the router.
+    pub pin: Option<Slot>,
+    pub suffix: Suffix,
+    /// Whether turns are judged and inserts made: routing is neither off nor manual.
+    pub routing: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Unresolved {
+    #[error("there is no model {name:?} here; ask for one of: {}", .valid.join(", "))]
+    Unknown { name: String, valid: Vec<String> },
+    #[error(transparent)]
+    Denied(#[from] Denied),
+}
+
+impl Intent {
+    pub fn resolve(
+        model: &str,
+        (routing, is_worker): (bool, bool),
+        settings: &Settings,
+        access: &Access<'_>,
+    ) -> Result<Self, Unresolved> {
+        let Selection { name, mut suffix } = Selection::parse(model, settings);
+        let text = split_suffix(model).0;
+        let unknown = || {
+            let mut valid = valid_names(settings);
+            valid.extend(settings.providers().map(|provider| format!("{}/MODEL", provider.name)));
+            Unresolved::Unknown { name: text.chars().take(200).collect(), valid }
+        };
+        let has_tiers = Tier::ALL.iter().any(|tier| !settings.tier(*tier).is_empty());
+        let pin = match name {
+            Name::Auto if has_tiers => None,
+            Name::Tier(tier) if !settings.tier(tier).is_empty() => Some(Slot::Tier(tier)),
+            Name::Auto | Name::Tier(_) => return Err(unknown()),
+            Name::Route(route) => Some(Slot::Route(route)),
+            Name::Plain if routing && has_tiers => {
+                let named = settings.listed().find(|it| is_worker && it.route.model() == text);
+                if named.is_some() && suffix == Suffix::Absent {
+                    // The caller fixed the model, and only that.
+                    suffix = Suffix::Auto;
+                }
+                named.map(|target| Slot::Route(target.route.clone()))
+            }
+            Name::Plain => {
+                Some(Slot::Route(settings.route_for_plain_name(text).ok_or_else(unknown)?))
+            }
+        };
+        match &pin {
+            Some(slot) => Self::check(slot, settings, access)?,
+            None if access.nearest_tier(Tier::Fast, settings).is_some() => {}
+            None => return Err(Denied::Tier(Tier::Fast).into()),
+        }
+        Ok(Self { pin, suffix, routing })
+    }
+
+    pub fn check(slot: &Slot, settings: &Settings, access: &Access<'_>) -> Result<(), Denied> {
+        match slot {
+            Slot::Tier(tier) => access.check_tier(*tier, settings),
+            Slot::Route(route) => access.check_route(route, settings),
+        }
+    }
+}

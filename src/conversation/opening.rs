@@ -1,0 +1,299 @@
+//! The first step of a turn: what to ask the Judge, and what to make of its answer.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{Conversation, Intent, Parent, Turn, Wish};
+use crate::{
+    config::{Orchestration, Settings, Slot, Switch, Target},
+    domain::{
+        Action, DecisionRecord, Depth, Effort, HoldCause, Id, Route, StepKind, Tier, Timestamp,
+        Verdict,
+    },
+    orchestrate::{self, Task},
+    router::{access::Access, decision::Policy, effort, model_field::Suffix},
+    wire::{adapt, request::Request},
+};
+
+/// A step that no earlier decision covers.
+pub struct Opening<'a> {
+    pub settings: &'a Settings,
+    pub access: Access<'a>,
+    pub request: &'a Request,
+    pub intent: &'a Intent,
+    pub is_worker: bool,
+    pub parent: Option<&'a Parent>,
+    /// The route that holds history which the request does not carry.
+    pub held_by: Option<&'a Route>,
+    pub has_session_id: bool,
+    pub fingerprint: Option<u64>,
+    pub id: Id,
+    pub key: &'a Arc<str>,
+    pub session: &'a Arc<str>,
+    pub conversation: Id,
+    pub now: Timestamp,
+}
+
+#[derive(Debug, Clone)]
+pub struct Judged {
+    pub verdict: Result<Verdict, HoldCause>,
+    pub by: Option<Route>,
+    pub elapsed: Duration,
+}
+
+/// Where a turn runs, and on whose say.
+pub(super) struct Placement {
+    pub lane: Slot,
+    pub home: Option<Route>,
+    pub action: Action,
+    pub why: String,
+}
+
+impl Placement {
+    pub(super) fn new(lane: Slot, action: Action, why: impl Into<String>) -> Self {
+        Self { lane, home: None, action, why: why.into() }
+    }
+}
+
+impl Opening<'_> {
+    pub(super) fn tier_of(&self, lane: &Slot) -> Option<Tier> {
+        match lane {
+            Slot::Tier(tier) => Some(*tier),
+            Slot::Route(route) => self.settings.tier_of(route),
+        }
+    }
+
+    pub(super) fn nearest_lane(&self, tier: Tier) -> Slot {
+        Slot::Tier(self.access.nearest_tier(tier, self.settings).unwrap_or(tier))
+    }
+
+    /// Whether some depth would change the effort of a model that the turn could run on.
+    fn effort_is_open(&self, lane: Option<&Slot>) -> bool {
+        let config = &self.settings.config.effort;
+        let asked_for = match self.intent.suffix {
+            Suffix::Auto => true,
+            Suffix::Absent => self.intent.pin.is_none(),
+            Suffix::Effort(_) => false,
+        };
+        if !asked_for || !self.intent.routing || config.mode != Switch::Auto {
+            return false;
+        }
+        let movable = |target: &Arc<Target>| {
+            target.profile.family.as_ref().is_some_and(|family| {
+                let sent = adapt::sent_effort(self.request);
+                let moves = |depth: &_| effort::choose(family, sent, Some(*depth), config.cap);
+                sent != Some(Effort::None) && Depth::ALL.iter().any(|it| moves(it).is_some())
+            })
+        };
+        match lane {
+            Some(Slot::Route(route)) => self.settings.target(route).as_ref().is_some_and(movable),
+            Some(Slot::Tier(tier)) => self.settings.tier(*tier).iter().any(movable),
+            None => Tier::ALL.iter().flat_map(|tier| self.settings.tier(*tier)).any(movable),
+        }
+    }
+
+    fn record(&self, judged: Option<&Judged>) -> DecisionRecord {
+        DecisionRecord {
+            id: self.id,
+            at: self.now,
+            key: self.key.clone(),
+            session: self.session.clone(),
+            conversation: self.conversation,
+            step: if self.is_worker { StepKind::Worker } else { StepKind::Turn },
+            task: self.parent.and_then(|parent| parent.task),
+            verdict: None,
+            hold: None,
+            judge: None,
+            judge_ms: None,
+            threshold: None,
+            gear: None,
+            previous_tier: None,
+            tier: None,
+            action: Action::Stay,
+            why: String::new(),
+            route: None,
+            effort: None,
+            family: None,
+            orchestrated: false,
+            applied: false,
+        }
+        .with(judged)
+    }
+}
+
+impl DecisionRecord {
+    fn with(mut self, judged: Option<&Judged>) -> Self {
+        if let Some(judged) = judged {
+            self.verdict = judged.verdict.clone().ok();
+            self.hold = judged.verdict.as_ref().err().copied();
+            self.judge.clone_from(&judged.by);
+            self.judge_ms = Some(judged.elapsed.as_millis().try_into().unwrap_or(u32::MAX));
+        }
+        self
+    }
+}
+
+impl Conversation {
+    pub fn policy(&self, settings: &Settings, access: &Access<'_>) -> Policy {
+        Policy::new(&settings.config, access.gear.or(self.controls.gear))
+    }
+
+    /// Where the turn runs if that is not the Judge's to say.
+    fn fixed_placement(&self, opening: &Opening<'_>) -> Option<Placement> {
+        let Opening { settings, access, intent, .. } = opening;
+        if let Some(route) = opening.held_by.filter(|_| !matches!(intent.pin, Some(Slot::Route(_))))
+        {
+            let why = "the provider holds this conversation's history";
+            return Some(Placement::new(Slot::Route(route.clone()), Action::Stay, why));
+        }
+        if opening.is_worker {
+            return opening.fixed_worker_placement();
+        }
+        let current = opening.nearest_lane(self.memory.tier);
+        let (lane, action, why) = if let Some(forced) = self.force(opening) {
+            (forced.clone(), Action::Manual, "forced for this turn")
+        } else if let Some(pin) = &intent.pin {
+            (pin.clone(), Action::Manual, "named by the client")
+        } else if !intent.routing {
+            (current, Action::Manual, "turns are not being judged")
+        } else if Tier::ALL.iter().any(|tier| access.check_tier(*tier, settings).is_err()) {
+            (current, Action::Stay, "only one tier is available")
+        } else {
+            return None;
+        };
+        Some(Placement::new(lane, action, why))
+    }
+
+    /// A key's limits may have tightened since the force was set.
+    fn force(&self, opening: &Opening<'_>) -> Option<&Slot> {
+        let allowed = |slot: &&Slot| Intent::check(slot, opening.settings, &opening.access).is_ok();
+        self.controls.force.as_ref().filter(|_| !opening.is_worker).filter(allowed)
+    }
+
+    pub fn needs_judge(&self, opening: &Opening<'_>) -> bool {
+        let Some(placement) = self.fixed_placement(opening) else { return true };
+        let settings = opening.settings;
+        let has_judge = settings.decision_service.is_some() || !settings.judge_routes().is_empty();
+        let bound =
+            opening.parent.is_some_and(|parent| parent.orchestrated || parent.fork.is_some());
+        has_judge
+            && !bound
+            && self.force(opening).is_none()
+            && opening.effort_is_open(Some(&placement.lane))
+    }
+
+    /// Whether the request goes out the same whatever the Judge says.
+    pub fn verdict_can_wait(&self, opening: &Opening<'_>) -> bool {
+        let settings = opening.settings;
+        let may_orchestrate = self.controls.orchestration(&settings.config) == Switch::Auto
+            && orchestrate::offered(opening.request, &settings.delegation).is_some();
+        !opening.is_worker
+            && self.fixed_placement(opening).is_none()
+            && !self.memory.could_move(&self.policy(settings, &opening.access), opening.now)
+            && !may_orchestrate
+            && !opening.effort_is_open(Some(&Slot::Tier(self.memory.tier)))
+    }
+
+    /// Whether the Judge picks the tier and the conversation is on fast, where it mostly stays.
+    pub fn likely_stays_fast(&self, opening: &Opening<'_>) -> bool {
+        !opening.is_worker
+            && self.memory.tier == Tier::Fast
+            && self.fixed_placement(opening).is_none()
+    }
+
+    /// Decides a turn. `judged` is None if the Judge was not needed or if the verdict can wait.
+    /// Returns an old turn that is now forgotten.
+    pub fn open(&mut self, opening: &Opening<'_>, judged: Option<&Judged>) -> Option<Turn> {
+        let settings = opening.settings;
+        let policy = self.policy(settings, &opening.access);
+        let mut record = opening.record(judged);
+        if record.verdict.as_ref().is_some_and(|verdict| policy.weigh(verdict).is_err()) {
+            record.hold = Some(HoldCause::LowConfidence);
+        }
+        let usable = record.verdict.clone().filter(|_| record.hold.is_none());
+        let fixed = self.fixed_placement(opening);
+        let judges_tier = fixed.is_none() && !opening.is_worker;
+        let placement = fixed.unwrap_or_else(|| match opening.is_worker {
+            true => opening.place_worker(usable.as_ref(), record.hold),
+            false => {
+                Placement::new(Slot::Tier(self.memory.tier), Action::Stay, "awaiting the verdict")
+            }
+        });
+        let depth = usable.and_then(|verdict| verdict.depth);
+        let wish = match (opening.intent.suffix, depth) {
+            (Suffix::Effort(effort), _) => Wish::Pinned(effort),
+            (_, Some(depth))
+                if opening.effort_is_open(None)
+                    || opening.effort_is_open(Some(&placement.lane)) =>
+            {
+                Wish::Judged(depth)
+            }
+            _ => Wish::AsSent,
+        };
+        record.previous_tier = (!opening.is_worker).then_some(self.memory.tier);
+        record.tier = opening.tier_of(&placement.lane);
+        (record.action, record.why) = (placement.action, placement.why);
+        let mut turn = Turn {
+            fingerprint: opening.fingerprint,
+            intent: opening.intent.clone(),
+            record,
+            lane: placement.lane,
+            home: placement.home,
+            wish,
+            effort: None,
+            task: None,
+            audited: false,
+            overpays: false,
+            awaiting_verdict: judges_tier,
+            unweighed_step: None,
+            dispatched: false,
+            announced: false,
+            last_step: opening.now,
+        };
+        if let Some(fork) = opening.parent.and_then(|parent| parent.fork.as_ref()) {
+            self.inherit(fork, &mut turn);
+        }
+        self.controls.force = None;
+        let forgotten = self.push(turn);
+        if let Some(judged) = judged.filter(|_| judges_tier) {
+            self.conclude(opening.id, judged, &policy);
+            self.begin_task(opening);
+        }
+        forgotten
+    }
+
+    /// Takes the verdict on a turn's tier into the window.
+    pub fn conclude(&mut self, turn: Id, judged: &Judged, policy: &Policy) {
+        let awaited = |it: &&mut Turn| it.record.id == turn && it.awaiting_verdict;
+        let Some(turn) = self.turns.iter_mut().rfind(awaited) else { return };
+        let verdict = judged.verdict.as_ref().map_err(|cause| *cause);
+        let decision = self.memory.decide(verdict, policy, turn.record.at);
+        turn.record = DecisionRecord {
+            hold: decision.hold(),
+            threshold: Some(policy.threshold),
+            gear: policy.gear,
+            tier: Some(decision.tier),
+            action: decision.action,
+            why: decision.why.to_string(),
+            ..turn.record.clone().with(Some(judged))
+        };
+        turn.lane = Slot::Tier(decision.tier);
+        turn.overpays = decision.overpays();
+        turn.awaiting_verdict = false;
+        if let Some((usage, smart, fast)) = turn.unweighed_step.take().filter(|_| turn.overpays) {
+            self.memory.note_overpaid_step(&usage, &smart, &fast);
+        }
+    }
+
+    fn begin_task(&mut self, opening: &Opening<'_>) {
+        let settings = opening.settings;
+        let mode = self.controls.orchestration(&settings.config);
+        let config = Orchestration { mode, ..settings.config.orchestration.clone() };
+        let Some(turn) = self.turns.back_mut() else { return };
+        let decided = (self.memory.tier, turn.record.action);
+        let verdict = turn.record.verdict.as_ref();
+        if orchestrate::enters(&config, decided, verdict, opening.request, &settings.delegation) {
+            turn.task = Some(Task::new(opening.has_session_id));
+            turn.record.orchestrated = true;
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Placing a worker: once, for its life.
+
+use super::{Conversation, Intent, Opening, Turn, opening::Placement};
+use crate::{
+    config::Slot,
+    domain::{Action, Capability, HoldCause, Id, Route, Tier, Verdict},
+    router::model_field::Suffix,
+};
+
+/// What a worker needs to know of the conversation that started it.
+#[derive(Debug, Clone, Default)]
+pub struct Parent {
+    /// The decision of the turn that delegated.
+    pub task: Option<Id>,
+    pub orchestrated: bool,
+    pub lane: Option<Slot>,
+    pub home: Option<Route>,
+    /// The parent's whole state, if the worker carries the parent's history.
+    pub fork: Option<Box<Conversation>>,
+}
+
+impl Parent {
+    pub fn of(conversation: &Conversation, fork: bool) -> Self {
+        let turn = conversation.latest_turn();
+        Self {
+            task: turn.map(|turn| turn.record.id),
+            orchestrated: turn.is_some_and(|turn| turn.task.is_some()),
+            lane: turn.map(|turn| turn.lane.clone()),
+            home: turn.and_then(|turn| turn.home.clone()),
+            fork: fork.then(|| Box::new(conversation.clone())),
+        }
+    }
+}
+
+impl Opening<'_> {
+    /// The route whose family supplies the slots: the worker inherited `provider/model@auto`.
+    fn family_head(&self) -> Option<&Route> {
+        let inherited = self.parent.is_some_and(|parent| parent.lane == self.intent.pin);
+        match &self.intent.pin {
+            Some(Slot::Route(route)) if inherited && self.intent.suffix == Suffix::Auto => {
+                Some(route)
+            }
+            _ => None,
+        }
+    }
+
+    fn beside_parent(&self, action: Action, why: String) -> Placement {
+        let allowed = |lane: &Slot| Intent::check(lane, self.settings, &self.access).is_ok();
+        match self.parent.and_then(|parent| Some((parent.lane.clone().filter(allowed)?, parent))) {
+            Some((lane, parent)) => Placement { lane, home: parent.home.clone(), action, why },
+            None => {
+                let lane = self.intent.pin.clone().unwrap_or_else(|| self.nearest_lane(Tier::Fast));
+                Placement::new(lane, action, why)
+            }
+        }
+    }
+
+    /// Where a worker runs if that is not the Judge's to say.
+    pub(super) fn fixed_worker_placement(&self) -> Option<Placement> {
+        let has_slots = |route: &Route| self.family_slot(route, Capability::Bounded).is_some();
+        if let Some(pin) =
+            self.intent.pin.as_ref().filter(|_| !self.family_head().is_some_and(has_slots))
+        {
+            Some(Placement::new(pin.clone(), Action::Manual, "named by the caller"))
+        } else if self.parent.is_some_and(|parent| parent.fork.is_some()) {
+            let why = "a fork keeps its parent's route, where the cache is warm";
+            Some(self.beside_parent(Action::Stay, why.to_owned()))
+        } else if !self.intent.routing {
+            Some(self.beside_parent(Action::Manual, "workers are not being judged".to_owned()))
+        } else if self.parent.is_some_and(|parent| parent.orchestrated) {
+            let why = "a worker of an orchestrated turn";
+            Some(Placement::new(self.nearest_lane(Tier::Fast), Action::Stay, why))
+        } else {
+            None
+        }
+    }
+
+    fn family_slot(&self, head: &Route, capability: Capability) -> Option<Route> {
+        let target = self.settings.target(head)?;
+        let model = target.profile.family.as_ref()?.slot(capability, head.model())?;
+        format!("{}/{model}", head.provider()).parse().ok()
+    }
+
+    pub(super) fn place_worker(
+        &self,
+        verdict: Option<&Verdict>,
+        hold: Option<HoldCause>,
+    ) -> Placement {
+        let capability = verdict.and_then(|verdict| verdict.capability);
+        let slot = capability.and_then(|capability| match self.family_head() {
+            Some(head) => self.family_slot(head, capability).map(Slot::Route),
+            None => self.settings.config.workers.slots.get(capability).cloned(),
+        });
+        let slot = slot.map(|slot| match slot {
+            Slot::Tier(tier) => self.nearest_lane(tier),
+            route @ Slot::Route(_) => route,
+        });
+        let allowed = |slot: &Slot| Intent::check(slot, self.settings, &self.access).is_ok();
+        let (Some(capability), Some(slot)) = (capability, slot.filter(allowed)) else {
+            let cause = match (hold, capability) {
+                (Some(cause), _) => cause.as_str(),
+                (None, None) => "no capability given",
+                (None, Some(Capability::InsufficientContext)) => "its task has no clear scope",
+                (None, Some(_)) => "its slot is not open to this key",
+            };
+            let why = format!(
+                "could not be placed ({}), so it keeps its parent's route",
+                cause.replace('_', " ")
+            );
+            return self.beside_parent(Action::Hold, why);
+        };
+        let why = format!("judged {capability} work");
+        match (&slot, self.tier_of(&slot)) {
+            // A slot's route that is in a tier fails over inside that tier.
+            (Slot::Route(route), Some(tier)) if self.family_head().is_none() => {
+                let home = Some(route.clone());
+                Placement { lane: Slot::Tier(tier), home, action: Action::Stay, why }
+            }
+            _ => Placement::new(slot, Action::Stay, why),
+        }
+    }
+}
+
+impl Conversation {
+    /// Gives a fork all that its parent's requests carried, so that it hits the parent's cache.
+    pub(super) fn inherit(&mut self, parent: &Self, turn: &mut Turn) {
+        self.inserts.clone_from(&parent.inserts);
+        self.efforts.clone_from(&parent.efforts);
+        self.authors.clone_from(&parent.authors);
+        self.last_reply.clone_from(&parent.last_reply);
+        if let Some(theirs) =
+            parent.latest_turn().filter(|it| it.intent.suffix == turn.intent.suffix)
+        {
+            turn.wish = theirs.wish;
+            turn.effort.clone_from(&theirs.effort);
+        }
+    }
+}

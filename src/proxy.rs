@@ -1,0 +1,171 @@
+//! The request path. [`exchange`] has it from top to bottom.
+
+mod attempt;
+mod audit;
+mod auth;
+mod body;
+mod commands;
+mod decide;
+mod exchange;
+mod labels;
+mod meter;
+mod models;
+mod outcome;
+mod passthrough;
+mod plan;
+mod prepare;
+mod record;
+mod refusal;
+mod relay;
+mod scope;
+mod serve;
+pub mod status;
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+pub use auth::{Caller, presented_secrets};
+use axum::body::Body;
+use http::{Method, header};
+pub use models::context_window;
+pub use record::describe;
+pub use refusal::Refusal;
+use tokio::sync::broadcast;
+
+use crate::{
+    config::Settings,
+    domain::{Api, ErrorClass},
+    store::{
+        conversations::Conversations,
+        database::{Database, DatabaseError},
+        keys::{FixedKeys, KeyRing},
+        ledger::{Entry, Ledger},
+        redis::{self, Redis},
+    },
+    upstream::{ConnectionError, Upstream},
+};
+
+/// A watcher that falls further behind than this misses entries.
+const FEED_CAPACITY: usize = 256;
+
+pub type Response = http::Response<Body>;
+
+/// Everything that requests share.
+pub struct Proxy {
+    settings: ArcSwap<Settings>,
+    pub upstream: Upstream,
+    pub conversations: Conversations,
+    pub database: Database,
+    pub ledger: Ledger,
+    pub keys: KeyRing,
+    feed: broadcast::Sender<Arc<Entry>>,
+    in_flight: body::InFlight,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(transparent)]
+    Connection(#[from] ConnectionError),
+    #[error(transparent)]
+    Database(#[from] DatabaseError),
+    #[error(transparent)]
+    Redis(#[from] redis::InvalidUrl),
+}
+
+impl Proxy {
+    /// Background work runs on the runtime that calls this.
+    pub async fn open(settings: Settings, fixed_keys: FixedKeys) -> Result<Arc<Self>, OpenError> {
+        let (store, data_dir) = (&settings.config.store, settings.data_dir());
+        let database = Database::new(data_dir, store.ledger.as_deref())?;
+        let redis = store.conversations.as_deref().map(Redis::open).transpose()?;
+        Ok(Arc::new(Self {
+            upstream: Upstream::new(&settings.config)?,
+            conversations: Conversations::open(data_dir, redis),
+            ledger: Ledger::open(&database, store.retention),
+            keys: KeyRing::open(&database, fixed_keys).await,
+            database,
+            feed: broadcast::Sender::new(FEED_CAPACITY),
+            in_flight: body::InFlight::default(),
+            settings: ArcSwap::from_pointee(settings),
+        }))
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings.load_full()
+    }
+
+    /// Requests under way finish with the settings that they began with.
+    pub fn replace_settings(&self, settings: Settings) {
+        self.settings.store(Arc::new(settings));
+        self.upstream.forget_repairs();
+    }
+
+    /// Every ledger entry from now on.
+    pub fn subscribe(&self) -> broadcast::Receiver<Arc<Entry>> {
+        self.feed.subscribe()
+    }
+
+    /// Saves what is still only in memory.
+    pub async fn flush(&self) {
+        tokio::join!(self.ledger.flush(), self.conversations.flush());
+    }
+
+    /// Answers a request to the model APIs.
+    pub async fn handle(self: Arc<Self>, request: http::Request<Body>) -> Response {
+        let (head, body) = request.into_parts();
+        let path = endpoint(head.uri.path());
+        let generates = Api::ALL.iter().copied().find(|api| api.path() == path);
+        let in_messages =
+            path.starts_with("/messages") || head.headers.contains_key("anthropic-version");
+        let shape = generates.unwrap_or(if in_messages { Api::Messages } else { Api::Chat });
+        let settings = self.settings();
+        let answer = async {
+            let caller = self.authenticate(&head.headers, &settings, shape).await?;
+            match (&head.method, generates) {
+                (&Method::POST, Some(api)) => {
+                    exchange::run(self.clone(), settings, caller, api, head, body).await
+                }
+                // Codex takes this status, and no other, as its cue to use HTTP at once.
+                (_, Some(_)) if head.headers.contains_key(header::UPGRADE) => {
+                    Err(Refusal::with_status(426, "WebSockets are not supported: POST the request"))
+                }
+                (_, Some(_)) => Err(Refusal::with_status(405, "this endpoint takes only POST")),
+                _ => Box::pin(self.other_endpoint(settings, caller, head, body)).await,
+            }
+        };
+        answer.await.unwrap_or_else(|refusal| refusal.into_response(shape))
+    }
+
+    async fn other_endpoint(
+        self: &Arc<Self>,
+        settings: Arc<Settings>,
+        caller: Caller,
+        head: http::request::Parts,
+        body: Body,
+    ) -> Result<Response, Refusal> {
+        let path = endpoint(head.uri.path());
+        match (&head.method, passthrough::Endpoint::at(path)) {
+            (&Method::POST, Some(endpoint)) => {
+                passthrough::run(self.clone(), settings, caller, endpoint, head, body).await
+            }
+            (&Method::GET, _) if path == "/models" => Ok(models::list(&settings, &caller)),
+            (&Method::GET, _) if path.starts_with("/models/") => {
+                models::one(&settings, &caller, &path["/models/".len()..])
+            }
+            _ => {
+                let message = format!(
+                    "there is no endpoint {} {}; the router serves POST /v1/chat/completions, \
+                     /v1/responses and /v1/messages, GET /v1/models, and its dashboard at /ui",
+                    head.method,
+                    head.uri.path(),
+                );
+                Err(Refusal::new(ErrorClass::BadRequest, message).status(404))
+            }
+        }
+    }
+}
+
+/// Some clients want `/v1` in the base URL and some add it themselves; either slip is harmless.
+fn endpoint(path: &str) -> &str {
+    path.trim_start_matches("/v1").trim_end_matches('/')
+}

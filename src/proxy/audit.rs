@@ -1,0 +1,125 @@
+//! Audits an orchestrated turn once it is over. Nothing here delays or fails a request.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::{
+    exchange::{Exchange, Input},
+    scope::{Mandate, Scope},
+};
+use crate::{
+    conversation::Turn,
+    domain::{Id, Purpose, Tier, Timestamp},
+    judge::{self, Asker, Question, redact},
+    orchestrate::audit::{self, Checks, Ending, Review},
+    store::{conversations::Handle, ledger::Entry},
+};
+
+/// The free checks of a turn, unless it started no worker or has had them already.
+fn take_checks(scope: &Scope, turn: &mut Turn) -> Option<Checks> {
+    let checks = Checks::of(
+        turn.task.as_ref().filter(|_| !turn.audited)?,
+        &scope.settings.config.orchestration,
+    )?;
+    turn.audited = true;
+    Some(checks)
+}
+
+fn publish(scope: &Scope, handle: &Handle, task: Id, checks: &Checks, review: Review) {
+    let record = checks.record(
+        review,
+        task,
+        (handle.key().clone(), handle.session().clone()),
+        Timestamp::now(),
+    );
+    handle.update(|conversation| conversation.last_audit = Some(record.clone()));
+    scope.proxy.record(Entry::Audit(record));
+}
+
+/// What stands for the review of a turn that left no answer to review.
+fn no_review(scope: &Scope) -> Review {
+    if scope.settings.config.orchestration.audit.enabled { Review::Unknown } else { Review::Off }
+}
+
+/// The lead has answered with no further tool call. Workers still pending put the audit off.
+pub(super) fn after_answer(
+    scope: &Arc<Scope>,
+    handle: &Handle,
+    task: Id,
+    input: &Input,
+    answer: &str,
+) {
+    let checks = handle.update(|conversation| {
+        let turn = conversation.turn_mut(task)?;
+        turn.task
+            .as_ref()
+            .is_some_and(|task| !task.is_waiting())
+            .then(|| take_checks(scope, turn))?
+    });
+    let Some(checks) = checks else { return };
+    let settings = &scope.settings;
+    let config = &settings.config.orchestration.audit;
+    let routes = scope.healthy_targets(Tier::Fast);
+    let runtime =
+        tokio::runtime::Handle::try_current().ok().filter(|_| config.enabled && !routes.is_empty());
+    let Some(runtime) = runtime else {
+        return publish(scope, handle, task, &checks, no_review(scope));
+    };
+    let goal = input.step.human_text(&input.request, &settings.clients);
+    let ending =
+        Ending { request: &input.request, turn_start: input.turn_start(), goal: &goal, answer };
+    let evidence = audit::evidence(ending, &settings.delegation, config.prompt_cap, redact);
+    let (scope, handle, deadline) =
+        (scope.clone(), handle.clone(), Instant::now() + config.timeout);
+    runtime.spawn(async move {
+        let mandate = Mandate { decision: Some(task), task: None };
+        let asker = Asker {
+            upstream: &scope.proxy.upstream,
+            config: &scope.settings.config,
+            caller: &scope.caller.auth,
+            calls: &|call| scope.record_overhead(mandate, Purpose::Audit, call),
+        };
+        let question = Question { system: audit::PROMPT, user: &evidence };
+        let read = |reply: &str| Some(Review::parse(reply, redact));
+        let review = judge::complete(asker, &routes, question, deadline, read).await;
+        publish(
+            &scope,
+            &handle,
+            task,
+            &checks,
+            review.map_or(Review::Unknown, |(review, _)| review),
+        );
+    });
+}
+
+impl Exchange {
+    /// The router ended this step's turn itself.
+    pub(super) fn audit_without_review(&self) {
+        let Some(id) = self.mandate.decision else { return };
+        if let Some(checks) = self.handle().update(|it| take_checks(&self.scope, it.turn_mut(id)?))
+        {
+            publish(&self.scope, self.handle(), id, &checks, no_review(&self.scope));
+        }
+    }
+
+    /// A new turn has begun. Earlier tasks are audited once their late workers have reported, or
+    /// when the conversation is about to forget them.
+    pub(super) fn close_tasks(&self, forgotten: Option<Turn>) {
+        let (scope, request) = (&self.scope, &self.input.request);
+        let last_chance =
+            forgotten.and_then(|mut turn| Some((turn.record.id, take_checks(scope, &mut turn)?)));
+        let settled: Vec<_> = self.handle().update(|conversation| {
+            let open = conversation.earlier_turns_mut().filter(|turn| !turn.audited);
+            open.filter_map(|turn| {
+                let task = turn.task.as_mut()?;
+                task.observe_late(request, &scope.settings.delegation);
+                (!task.is_waiting()).then(|| Some((turn.record.id, take_checks(scope, turn)?)))?
+            })
+            .collect()
+        });
+        for (task, checks) in last_chance.into_iter().chain(settled) {
+            publish(scope, self.handle(), task, &checks, no_review(scope));
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Who is calling.
+
+use std::{
+    net::IpAddr,
+    sync::{Arc, LazyLock},
+};
+
+use http::{HeaderMap, Uri, header};
+
+use super::{Proxy, Refusal};
+use crate::{
+    config::Settings,
+    domain::{Api, ErrorClass},
+    router::access::Access,
+    store::keys::Key,
+    upstream::CallerAuth,
+};
+
+static NO_KEY: LazyLock<Arc<str>> = LazyLock::new(|| "".into());
+
+#[derive(Clone, Default)]
+pub struct Caller {
+    /// None when the router has no keys.
+    pub key: Option<Arc<Key>>,
+    pub auth: CallerAuth,
+}
+
+impl Caller {
+    /// The name that its traffic is kept and accounted under.
+    pub fn name(&self) -> &Arc<str> {
+        self.key.as_ref().map_or(&NO_KEY, |key| &key.name)
+    }
+
+    pub fn access(&self) -> Access<'_> {
+        self.key.as_ref().map_or(Access::UNLIMITED, |key| Access {
+            providers: key.limits.providers.as_deref(),
+            ceiling: key.limits.tier_ceiling,
+            any_model: key.limits.any_model,
+            gear: key.limits.gear,
+        })
+    }
+}
+
+/// Each secret in a request, and whether it came as a bearer token. `x-shift-key` is for clients
+/// whose usual header carries a provider key of their own.
+pub fn presented_secrets(headers: &HeaderMap) -> impl Iterator<Item = (&str, bool)> + Clone {
+    let text = |name| headers.get(name)?.to_str().ok().map(str::trim);
+    let bearer = text("authorization").and_then(|value| {
+        let (scheme, token) = value.split_once(' ')?;
+        scheme.eq_ignore_ascii_case("bearer").then(|| (token.trim(), true))
+    });
+    let named = ["x-api-key", "api-key", "x-shift-key"].into_iter().filter_map(text);
+    bearer.into_iter().chain(named.map(|key| (key, false))).filter(|(key, _)| !key.is_empty())
+}
+
+impl Proxy {
+    pub async fn authenticate(
+        &self,
+        headers: &HeaderMap,
+        settings: &Settings,
+        api: Api,
+    ) -> Result<Caller, Refusal> {
+        let secrets = presented_secrets(headers);
+        let known = || secrets.clone().find_map(|(secret, _)| self.keys.authenticate(secret));
+        let mut key = None;
+        if self.keys.is_required() {
+            key = known();
+            if key.is_none() && secrets.clone().next().is_some() {
+                self.keys.refresh_now().await;
+                key = known();
+            }
+            if key.is_none() {
+                let message =
+                    "this router needs one of its own keys, as a bearer token or in x-api-key";
+                return Err(Refusal::new(ErrorClass::Auth, message));
+            }
+        } else {
+            check_local(headers)?;
+        }
+        let forwards = settings.providers().any(|provider| provider.forward_client_key);
+        let own = |(secret, _): &(&str, bool)| forwards && self.keys.authenticate(secret).is_none();
+        let forwarded = secrets.clone().find(own);
+        let auth = forwarded.map(|(secret, bearer)| CallerAuth::new(secret, bearer.then_some(api)));
+        Ok(Caller { key, auth: auth.unwrap_or_default() })
+    }
+}
+
+/// With no keys, being on this machine is the only credential. A web page must not borrow it, by
+/// posting across origins or by pointing its own name at loopback.
+fn check_local(headers: &HeaderMap) -> Result<(), Refusal> {
+    for name in [header::HOST, header::ORIGIN] {
+        let is_local = |value: &http::HeaderValue| {
+            Uri::try_from(value.as_bytes()).is_ok_and(|uri| uri.host().is_some_and(is_loopback))
+        };
+        if !headers.get_all(&name).iter().all(is_local) {
+            let message = format!(
+                "the {name} header is not this machine's; to serve other hosts or pages, add a key \
+                 with `shift-router keys add NAME`"
+            );
+            return Err(Refusal::new(ErrorClass::Auth, message).status(403));
+        }
+    }
+    Ok(())
+}
+
+fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    address.map_or(host.eq_ignore_ascii_case("localhost"), |address| address.is_loopback())
+}

@@ -1,0 +1,142 @@
+//! Reading a request's body within the limits on size, pace and total memory.
+
+use std::{
+    io::Read,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use axum::body::Body;
+use bytes::Bytes;
+use bytesize::ByteSize;
+use http::{HeaderMap, header};
+use http_body::Body as _;
+use http_body_util::BodyExt;
+use tokio::time::{Instant, timeout_at};
+
+use super::Refusal;
+use crate::{config::Server, domain::ErrorClass};
+
+/// A sender has this long, and a second more for each `SLOWEST_BYTES_PER_SECOND` that it sends.
+const GRACE: Duration = Duration::from_secs(30);
+const SLOWEST_BYTES_PER_SECOND: u64 = 8 << 10;
+
+/// The bytes of all request bodies now in memory.
+#[derive(Default)]
+pub(super) struct InFlight(Arc<AtomicU64>);
+
+/// One body's share of [`InFlight`], given back on drop.
+pub(super) struct Reservation {
+    total: Arc<AtomicU64>,
+    bytes: u64,
+}
+
+impl Reservation {
+    fn grow_to(&mut self, bytes: u64, config: &Server) -> Result<(), Refusal> {
+        if bytes > config.max_body {
+            let limit = ByteSize(config.max_body);
+            let message = format!("the request body is larger than server.max_body ({limit})");
+            return Err(Refusal::with_status(413, message));
+        }
+        let more = bytes.saturating_sub(self.bytes);
+        self.bytes += more;
+        if more > 0
+            && self.total.fetch_add(more, Relaxed) + more > config.max_in_flight.max(self.bytes)
+        {
+            let message = "the router is holding as many requests as server.max_in_flight allows";
+            let refusal = Refusal::new(ErrorClass::Overloaded, message).status(503);
+            return Err(refusal.retry_after(Duration::from_secs(1)));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.total.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+impl InFlight {
+    /// The whole body, decoded.
+    pub(super) async fn read(
+        &self,
+        headers: &HeaderMap,
+        mut body: Body,
+        config: &Server,
+    ) -> Result<(Bytes, Reservation), Refusal> {
+        let encoding = Encoding::of(headers)?;
+        let mut reservation = Reservation { total: self.0.clone(), bytes: 0 };
+        let declared = body.size_hint().lower();
+        reservation.grow_to(declared, config)?;
+        let (began, mut whole, mut only) = (Instant::now(), Vec::new(), None);
+        while !body.is_end_stream() {
+            let earned = Duration::from_secs(whole.len() as u64 / SLOWEST_BYTES_PER_SECOND);
+            let too_slow = |_| Refusal::with_status(408, "the request body came too slowly");
+            let frame = timeout_at(began + GRACE + earned, body.frame()).await.map_err(too_slow)?;
+            let Some(frame) = frame else { break };
+            let cut = |_| Refusal::with_status(400, "the request body was cut off");
+            let chunk = frame.map_err(cut)?.into_data().unwrap_or_default();
+            reservation.grow_to((whole.len() + chunk.len()) as u64, config)?;
+            if whole.is_empty() && chunk.len() as u64 == declared && declared > 0 {
+                only = Some(chunk);
+            } else {
+                whole.reserve((declared as usize).saturating_sub(whole.len()));
+                whole.extend_from_slice(&chunk);
+            }
+        }
+        let bytes = only.unwrap_or_else(|| whole.into());
+        let Some(encoding) = encoding else { return Ok((bytes, reservation)) };
+        let config = config.clone();
+        let decode = move || Ok((encoding.decode(&bytes, &mut reservation, &config)?, reservation));
+        let stopped = |_| Refusal::new(ErrorClass::Overloaded, "the router is shutting down");
+        tokio::task::spawn_blocking(decode).await.map_err(stopped)?
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Encoding {
+    Gzip,
+    Zstd,
+}
+
+impl Encoding {
+    /// Decoded a step at a time, so that a bomb meets the limits before it fills memory.
+    const STEP: u64 = 1 << 20;
+
+    fn of(headers: &HeaderMap) -> Result<Option<Self>, Refusal> {
+        let Some(name) = headers.get(header::CONTENT_ENCODING) else { return Ok(None) };
+        match name.as_bytes().trim_ascii().to_ascii_lowercase().as_slice() {
+            b"" | b"identity" => Ok(None),
+            b"gzip" | b"x-gzip" => Ok(Some(Self::Gzip)),
+            b"zstd" => Ok(Some(Self::Zstd)),
+            _ => Err(Refusal::with_status(
+                415,
+                format!("content-encoding {name:?} is not gzip or zstd"),
+            )),
+        }
+    }
+
+    fn decode(
+        self,
+        bytes: &[u8],
+        reservation: &mut Reservation,
+        config: &Server,
+    ) -> Result<Bytes, Refusal> {
+        let damaged = |error| {
+            Refusal::with_status(400, format!("the {self:?} body cannot be decoded: {error}"))
+        };
+        let mut decoder: Box<dyn Read> = match self {
+            Self::Gzip => Box::new(flate2::read::MultiGzDecoder::new(bytes)),
+            Self::Zstd => Box::new(zstd::Decoder::new(bytes).map_err(damaged)?),
+        };
+        let mut decoded = Vec::new();
+        while decoder.by_ref().take(Self::STEP).read_to_end(&mut decoded).map_err(damaged)? > 0 {
+            reservation.grow_to(decoded.len() as u64, config)?;
+        }
+        Ok(decoded.into())
+    }
+}

@@ -1,0 +1,102 @@
+//! Chat commands, which the router answers itself.
+
+use super::{Response, exchange::Exchange, status};
+use crate::{
+    config::{RoutingMode, Slot, Switch},
+    conversation::Intent,
+    domain::{Rating, StepKind, Timestamp},
+    router::command::{Command, HELP},
+    wire::notice::COMMAND_REPLY_PREFIX,
+};
+
+impl Exchange {
+    pub(super) fn command(&self) -> Option<Command> {
+        let settings = &self.scope.settings;
+        if self.located.kind != StepKind::Turn || settings.config.routing.mode == RoutingMode::Off {
+            return None;
+        }
+        Command::parse(&self.input.step.command_line(&self.input.request, &settings.clients)?)
+    }
+
+    pub(super) async fn obey(&self, command: Command) -> Response {
+        self.scope.labels.lock().step = Some(StepKind::Command);
+        let text = match self.objection(&command) {
+            Some(objection) => objection,
+            None => {
+                let fingerprint = self.input.fingerprint();
+                self.handle().update(|conversation| {
+                    let is_retry = std::mem::replace(&mut conversation.last_command, fingerprint)
+                        == fingerprint;
+                    if !is_retry || command != Command::Verbose(None) {
+                        conversation.controls.apply(&command, &self.scope.settings.config);
+                    }
+                });
+                self.handle().publish().await;
+                self.confirmation(command).await
+            }
+        };
+        self.canned_reply(&format!("{COMMAND_REPLY_PREFIX}\n{text}"))
+    }
+
+    fn objection(&self, command: &Command) -> Option<String> {
+        let (settings, access) = (&self.scope.settings, self.scope.caller.access());
+        let cause = match command {
+            Command::Gear(gear) => {
+                format!("this key's gear is fixed at {}", access.gear.filter(|it| it != gear)?)
+            }
+            Command::Force(Some(Slot::Route(route))) if settings.target(route).is_none() => {
+                format!("no provider named {} is configured", route.provider())
+            }
+            Command::Force(Some(Slot::Tier(tier))) if settings.tier(*tier).is_empty() => {
+                format!("the {tier} tier has no routes")
+            }
+            Command::Force(Some(slot)) => Intent::check(slot, settings, &access).err()?.to_string(),
+            _ => return None,
+        };
+        Some(format!("Nothing changed: {cause}."))
+    }
+
+    async fn confirmation(&self, command: Command) -> String {
+        let (proxy, settings) = (&self.scope.proxy, &self.scope.settings);
+        let session = status::Session::of(self.handle(), settings, &self.scope.caller.access());
+        match command {
+            Command::Summary => session.line(),
+            Command::Status => proxy.describe_session(&session, &self.scope.caller).await,
+            Command::Help => format!("```\n{HELP}\n```"),
+            Command::Mode(RoutingMode::Auto) => "Routing is on: each turn is judged.".to_owned(),
+            Command::Mode(_) => {
+                "Routing is off for this session. `router on` turns it back on.".to_owned()
+            }
+            Command::Gear(_) => format!("Gear: {}.", session.gear_in_words()),
+            Command::Verbose(_) if session.verbose => {
+                "Each turn's reply now opens with its route.".to_owned()
+            }
+            Command::Verbose(_) => "Replies no longer open with their route.".to_owned(),
+            Command::Orchestrate(Switch::Auto) => "Smart turns may lead fast workers.".to_owned(),
+            Command::Orchestrate(Switch::Off) => {
+                "Orchestration is off for this session.".to_owned()
+            }
+            Command::Force(Some(slot)) => format!("The next turn runs on {slot}."),
+            Command::Force(None) => "The next turn is not forced.".to_owned(),
+            Command::Rate(rating) => self.rate(rating).await,
+        }
+    }
+
+    async fn rate(&self, rating: Option<Rating>) -> String {
+        let Some(id) = self.handle().read(|it| Some(it.latest_turn()?.record.id)) else {
+            return "There is no decision to rate yet.".to_owned();
+        };
+        let ledger = &self.scope.proxy.ledger;
+        ledger.flush().await;
+        match (
+            ledger.history().rate(Some(self.handle().key()), id, rating, Timestamp::now()).await,
+            rating,
+        ) {
+            (Ok(_), Some(rating)) => {
+                format!("Rated the last decision {}.", rating.as_str().replace('_', " "))
+            }
+            (Ok(_), None) => "Cleared the last decision's rating.".to_owned(),
+            (Err(error), _) => format!("Nothing changed: {error}."),
+        }
+    }
+}

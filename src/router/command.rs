@@ -1,0 +1,141 @@
+//! What a user can tell the router from inside a conversation.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    config::{Config, RoutingMode, Slot, Switch},
+    domain::{Gear, Rating},
+};
+
+pub const HELP: &str = "\
+router                       one line on this session
+router status                everything on this session
+router on | off              judge turns, or stop judging them
+router eco | default | sport how eagerly turns go to smart
+router verbose [on|off]      open each reply with its route
+router orchestrate auto|off  let smart lead fast workers, or not
+router rate appropriate | too high | too low | unknown | clear
+route-force fast | smart | provider/model | auto   for the next turn";
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Command {
+    Summary,
+    Status,
+    Help,
+    Mode(RoutingMode),
+    Gear(Gear),
+    /// None toggles.
+    Verbose(Option<bool>),
+    Orchestrate(Switch),
+    /// None clears.
+    Rate(Option<Rating>),
+    /// None clears.
+    Force(Option<Slot>),
+}
+
+impl Command {
+    /// A message that is exactly a command. Anything more is the user talking to the model.
+    pub fn parse(line: &str) -> Option<Self> {
+        let line = line.trim();
+        let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        let name = name.strip_prefix('/').unwrap_or(name);
+        if name.eq_ignore_ascii_case("route-force") {
+            return Self::force(rest.trim());
+        }
+        if !name.eq_ignore_ascii_case("router") {
+            return None;
+        }
+        let rest = rest.to_lowercase();
+        Some(match rest.split_whitespace().collect::<Vec<_>>().as_slice() {
+            [] => Self::Summary,
+            ["status" | "stats"] => Self::Status,
+            ["help"] => Self::Help,
+            ["on"] => Self::Mode(RoutingMode::Auto),
+            ["off"] => Self::Mode(RoutingMode::Off),
+            ["verbose"] => Self::Verbose(None),
+            ["verbose", state @ ("on" | "off")] => Self::Verbose(Some(*state == "on")),
+            ["orchestrate", "auto" | "on"] => Self::Orchestrate(Switch::Auto),
+            ["orchestrate", "off"] => Self::Orchestrate(Switch::Off),
+            ["rate", "clear"] => Self::Rate(None),
+            ["rate", words @ ..] => Self::Rate(Some(words.join(" ").parse().ok()?)),
+            [gear] => Self::Gear(gear.parse().ok()?),
+            _ => return None,
+        })
+    }
+
+    fn force(argument: &str) -> Option<Self> {
+        if argument.eq_ignore_ascii_case("auto") {
+            return Some(Self::Force(None));
+        }
+        let tier = argument.parse().map(Slot::Tier).ok();
+        tier.or_else(|| argument.parse().map(Slot::Route).ok()).map(|slot| Self::Force(Some(slot)))
+    }
+}
+
+/// One session's overrides of the config.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Controls {
+    pub mode: Option<RoutingMode>,
+    pub gear: Option<Gear>,
+    pub verbose: Option<bool>,
+    pub orchestrate: Option<Switch>,
+    /// Where the next turn runs, whatever the Judge would say.
+    pub force: Option<Slot>,
+}
+
+impl Controls {
+    pub fn apply(&mut self, command: &Command, config: &Config) {
+        match command {
+            Command::Mode(mode) => self.mode = Some(*mode),
+            Command::Gear(gear) => self.gear = Some(*gear),
+            Command::Verbose(on) => self.verbose = Some(on.unwrap_or(!self.shows_notices(config))),
+            Command::Orchestrate(switch) => self.orchestrate = Some(*switch),
+            Command::Force(slot) => self.force.clone_from(slot),
+            Command::Summary | Command::Status | Command::Help | Command::Rate(_) => {}
+        }
+    }
+
+    /// A configured `off` is the operator's, and no session overrides it.
+    pub fn mode(&self, config: &Config) -> RoutingMode {
+        match config.routing.mode {
+            RoutingMode::Off => RoutingMode::Off,
+            configured => self.mode.unwrap_or(configured),
+        }
+    }
+
+    pub fn shows_notices(&self, config: &Config) -> bool {
+        self.verbose.unwrap_or(config.routing.notices)
+    }
+
+    pub fn orchestration(&self, config: &Config) -> Switch {
+        self.orchestrate.unwrap_or(config.orchestration.mode)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::Tier;
+
+    #[test]
+    fn only_an_exact_command_counts() {
+        let route = Slot::Route("acme/Large".parse().unwrap());
+        for (line, command) in [
+            ("/router", Command::Summary),
+            (" Router  STATUS ", Command::Status),
+            ("router sport", Command::Gear(Gear::Sport)),
+            ("router rate too low", Command::Rate(Some(Rating::TooLow))),
+            ("/route-force smart", Command::Force(Some(Slot::Tier(Tier::Smart)))),
+            ("route-force acme/Large", Command::Force(Some(route))),
+            ("route-force auto", Command::Force(None)),
+        ] {
+            assert_eq!(Command::parse(line), Some(command), "{line}");
+        }
+        for line in
+            ["router is broken", "router off by one", "routers", "router.rs", "route-force a/b c"]
+        {
+            assert_eq!(Command::parse(line), None, "{line}");
+        }
+    }
+}

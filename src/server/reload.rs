@@ -1,0 +1,66 @@
+//! Applies changes to the config file while serving. A bad file leaves the last good config in force.
+
+use std::{sync::Arc, time::Duration};
+
+use crate::{
+    config::{Sources, schema},
+    proxy::Proxy,
+};
+
+/// Polling also sees editors that replace the file, and Kubernetes swapping a symbolic link.
+const POLL: Duration = Duration::from_millis(500);
+
+pub(super) async fn follow(sources: Sources, proxy: Arc<Proxy>) {
+    let read = || std::fs::read(sources.path().ok()?).ok();
+    let mut hangups = Hangups::listen();
+    let mut applied = read();
+    let mut previous = applied.clone();
+    loop {
+        let asked = tokio::time::timeout(POLL, hangups.next()).await.is_ok();
+        let current = read();
+        // A file that is being written can be valid and incomplete, so it must hold still first.
+        if asked || current != applied && current == previous {
+            applied.clone_from(&current);
+            reload(&sources, &proxy);
+        }
+        previous = current;
+    }
+}
+
+fn reload(sources: &Sources, proxy: &Proxy) {
+    match sources.load() {
+        Ok(settings) => {
+            for key in schema::restart_keys(&proxy.settings().config, &settings.config) {
+                tracing::warn!("{key} has changed, and takes effect after a restart");
+            }
+            for note in settings.notes() {
+                tracing::warn!("{note}");
+            }
+            proxy.replace_settings(settings);
+            tracing::info!("reloaded the config");
+        }
+        Err(error) => tracing::error!("keeping the last good config: {error}"),
+    }
+}
+
+/// SIGHUP, where there is one.
+struct Hangups(#[cfg(unix)] Option<tokio::signal::unix::Signal>);
+
+impl Hangups {
+    fn listen() -> Self {
+        Self(
+            #[cfg(unix)]
+            tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup()).ok(),
+        )
+    }
+
+    async fn next(&mut self) {
+        #[cfg(unix)]
+        if let Some(signal) = &mut self.0
+            && signal.recv().await.is_some()
+        {
+            return;
+        }
+        std::future::pending().await
+    }
+}

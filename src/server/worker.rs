@@ -1,0 +1,98 @@
+//! A thread that serves its connections from end to end.
+//!
+//! A request, its provider connection and its reply stay on one thread, so relaying an event
+//! wakes no other. A work-stealing runtime spends more on those wake-ups than on the relay.
+
+use std::{convert::Infallible, io, pin::pin, sync::Arc, time::Duration};
+
+use axum::body::Body;
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
+use tokio::{
+    net::TcpStream,
+    runtime::{Builder, Handle},
+    sync::{oneshot, watch},
+};
+
+use super::App;
+
+/// Also how long an idle connection is kept. It outlasts the idle time of clients and balancers,
+/// so that they are the ones to close, and never send into a connection that we are closing.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
+/// Bounds a request's headers, and what each connection keeps for reading and writing.
+const BUFFER_BYTES: usize = 64 << 10;
+
+pub(super) struct Worker {
+    app: Arc<App>,
+    runtime: Handle,
+    /// Each connection holds a receiver, and closes after its current request on a change.
+    closing: watch::Sender<()>,
+    thread: Mutex<Option<(oneshot::Sender<()>, oneshot::Receiver<()>)>>,
+}
+
+impl Worker {
+    pub(super) fn start(app: Arc<App>) -> io::Result<Self> {
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let handle = runtime.handle().clone();
+        let (stop, stop_asked) = oneshot::channel::<()>();
+        let (done, stopped) = oneshot::channel::<()>();
+        std::thread::Builder::new().name("worker".to_owned()).spawn(move || {
+            let _ = runtime.block_on(stop_asked);
+            // Dropping the tasks writes the ledger rows of the requests that they cut off.
+            drop(runtime);
+            drop(done);
+        })?;
+        let thread = Mutex::new(Some((stop, stopped)));
+        Ok(Self { app, runtime: handle, closing: watch::Sender::new(()), thread })
+    }
+
+    pub(super) fn serve(&self, stream: std::net::TcpStream) {
+        self.runtime.spawn(serve(stream, self.app.clone(), self.closing.subscribe()));
+    }
+
+    /// Returns when the connections open now have finished their requests and closed.
+    pub(super) async fn drain(&self) {
+        loop {
+            self.closing.send_replace(());
+            // Connections that arrive meanwhile are told on the next round.
+            if tokio::time::timeout(Duration::from_millis(100), self.closing.closed()).await.is_ok()
+            {
+                return;
+            }
+        }
+    }
+
+    pub(super) async fn stop(&self) {
+        let thread = self.thread.lock().take();
+        if let Some((stop, stopped)) = thread {
+            drop(stop);
+            let _ = stopped.await;
+        }
+    }
+}
+
+async fn serve(
+    stream: std::net::TcpStream,
+    app: Arc<App>,
+    mut closing: watch::Receiver<()>,
+) -> io::Result<()> {
+    // Nagle's algorithm would hold each small event back for some 40 ms.
+    stream.set_nodelay(true)?;
+    let service = service_fn(move |request: http::Request<Incoming>| {
+        let answer = app.clone().answer(request.map(Body::new));
+        // Boxed, so that its large state is freed when the reply starts rather than when the
+        // connection closes.
+        Box::pin(async { Ok::<_, Infallible>(answer.await) })
+    });
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(BUFFER_BYTES);
+    let mut connection =
+        pin!(builder.serve_connection(TokioIo::new(TcpStream::from_std(stream)?), service));
+    tokio::select! {
+        biased;
+        _ = &mut connection => return Ok(()),
+        _ = closing.changed() => connection.as_mut().graceful_shutdown(),
+    }
+    connection.await.map_err(io::Error::other)
+}

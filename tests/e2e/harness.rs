@@ -1,0 +1,128 @@
+//! A router and a simulated provider for one test.
+
+mod agent;
+mod answered;
+
+use std::time::Duration;
+
+pub use agent::Agent;
+pub use answered::Answered;
+use figment::{
+    Figment,
+    providers::{Format, Toml},
+};
+use serde_json::Value;
+use shift_router::{
+    config::Settings,
+    domain::{Api, CallRecord},
+    server::{Options, Server},
+    simulator::Simulator,
+    store::ledger::Entry,
+};
+use tempfile::TempDir;
+use tokio::sync::broadcast;
+
+/// Longer than any test should take. It turns a hang into a failure.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// `$URL` is the simulator's.
+const BASE: &str = r#"
+server = { listen = "127.0.0.1:0", threads = 2 }
+judge.timeout = "30s"
+providers.sim = { base_url = "$URL", api = ["chat", "responses", "messages"], api_key_env = "SIM_KEY" }
+tiers.fast.routes = ["sim/small", "sim/backup"]
+tiers.smart.routes = ["sim/large"]
+models."sim/small".price = { input = 1.0, output = 4.0, cache_read = 0.1 }
+models."sim/backup".price = { input = 2.0, output = 8.0, cache_read = 0.2 }
+models."sim/large".price = { input = 10.0, output = 40.0, cache_read = 1.0 }
+"#;
+/// For a test of downgrades that is not about the cache gate.
+pub const NO_CACHE_GATE: &str = "routing.cache.enabled = false";
+pub const PROVIDER_KEY: &str = "sk-provider-secret-0123456789";
+
+pub struct Rig {
+    pub sim: Simulator,
+    pub server: Server,
+    pub http: reqwest::Client,
+    pub data_dir: TempDir,
+    feed: tokio::sync::Mutex<broadcast::Receiver<std::sync::Arc<Entry>>>,
+}
+
+impl Rig {
+    /// `config` is TOML that is merged over the base above.
+    pub async fn start(config: &str) -> Self {
+        Self::with(config, Options::default()).await
+    }
+
+    pub async fn with(config: &str, options: Options) -> Self {
+        Self::on(Simulator::start().unwrap(), TempDir::new().unwrap(), config, options).await
+    }
+
+    async fn on(sim: Simulator, data_dir: TempDir, config: &str, options: Options) -> Self {
+        let server = Server::start(settings(&sim, &data_dir, config), options).await.unwrap();
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE);
+        let feed = server.proxy().subscribe().into();
+        Self { sim, server, http: http.build().unwrap(), data_dir, feed }
+    }
+
+    /// Stops the router as SIGTERM would, and starts another on the same data.
+    pub async fn restart(self, config: &str) -> Self {
+        self.server.shut_down().await;
+        Self::on(self.sim, self.data_dir, config, Options::default()).await
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.server.address())
+    }
+
+    pub fn post(&self, api: Api, body: &Value) -> reqwest::RequestBuilder {
+        self.http.post(self.url(&format!("/v1{}", api.path()))).json(body)
+    }
+
+    /// The next call that the router accounts for and `wanted` accepts.
+    pub async fn next_call(&self, wanted: impl Fn(&CallRecord) -> bool) -> CallRecord {
+        self.next_entry(|entry| match entry {
+            Entry::Call(call) if wanted(call) => Some(call.clone()),
+            _ => None,
+        })
+        .await
+    }
+
+    pub async fn next_entry<T>(&self, pick: impl Fn(&Entry) -> Option<T>) -> T {
+        let mut feed = self.feed.lock().await;
+        soon(async {
+            loop {
+                if let Some(picked) = pick(&feed.recv().await.unwrap()) {
+                    return picked;
+                }
+            }
+        })
+        .await
+    }
+
+    /// The models that clients' requests have reached, in order.
+    pub fn models_called(&self) -> Vec<String> {
+        self.sim.forwarded().iter().map(|request| request.model().to_owned()).collect()
+    }
+}
+
+pub fn settings(sim: &Simulator, data_dir: &TempDir, config: &str) -> Settings {
+    let layer = |text: &str| Toml::string(&text.replace("$URL", &sim.url()));
+    let merged =
+        Figment::from(layer(BASE)).merge(("server.data_dir", data_dir.path())).merge(layer(config));
+    let text = merged.extract::<toml::Table>().unwrap().to_string();
+    Settings::from_toml(
+        &text,
+        &[("SIM_KEY", PROVIDER_KEY), ("OTHER_KEY", "sk-other-secret-0123456789")],
+    )
+    .unwrap()
+}
+
+pub async fn soon<T>(future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, future).await.expect("it did not happen in time")
+}
+
+/// Each API, streamed and not.
+pub fn every_mode() -> impl Iterator<Item = (Api, bool)> {
+    Api::ALL.iter().flat_map(|api| [(*api, false), (*api, true)])
+}
