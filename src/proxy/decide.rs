@@ -172,7 +172,7 @@ impl Exchange {
     ) -> Course {
         let (scope, input, located) =
             (self.scope.clone(), self.input.clone(), self.located.clone());
-        let handle = &located.handle;
+        let (handle, now) = (&located.handle, Timestamp::now());
         let parent = located.parent.as_ref().map(|it| it.read(|it| Parent::of(it, located.fork)));
         let opening = Opening {
             settings: &scope.settings,
@@ -184,11 +184,11 @@ impl Exchange {
             held_by,
             has_session_id: input.step.ids.session.is_some(),
             fingerprint: input.fingerprint(),
-            id: Id::random(),
+            id: Id::random_at(now),
             key: scope.caller.name(),
             session: handle.session(),
             conversation: handle.id(),
-            now: Timestamp::now(),
+            now,
         };
         self.mandate =
             Mandate { decision: Some(opening.id), task: parent.as_ref().and_then(|it| it.task) };
