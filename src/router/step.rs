@@ -10,7 +10,7 @@ mod words;
 use http::HeaderMap;
 pub use ids::{ClientIds, IdTooLong, MAX_ID_LEN};
 pub use trail::{Mark, Trail};
-use words::{Author, Reading};
+use words::Author;
 
 use crate::{
     config::Clients,
@@ -102,7 +102,7 @@ impl Step {
     }
 
     /// The human words and last assistant text of up to `count` turns before this one, oldest
-    /// first. Exchanges with the router itself are left out.
+    /// first. Exchanges with the router itself are left out, as is all before a summary.
     pub fn earlier_turns(
         &self,
         request: &Request,
@@ -117,11 +117,20 @@ impl Step {
             }
             if message.role == Role::Assistant {
                 is_command |= is_command_reply(message);
-                reply = reply.or_else(|| reply_text(message));
-            } else if let Some(reading) = human(message, false, clients) {
-                let reply = reply.take().unwrap_or_default();
-                if !std::mem::take(&mut is_command) {
-                    turns.push((reading.text(), reply));
+                // Without tools a turn has one reply; any after it answer the client's own notes.
+                if reply.is_none() || !self.trail.has_tools {
+                    reply = reply_text(message).or(reply);
+                }
+            } else if is_user(&message) {
+                let reading = words::read(message, false, clients);
+                if reading.author == Author::Human {
+                    let reply = reply.take().unwrap_or_default();
+                    if !std::mem::take(&mut is_command) {
+                        turns.push((reading.text(), reply));
+                    }
+                }
+                if reading.summary.is_some() {
+                    break;
                 }
             }
         }
@@ -134,7 +143,7 @@ impl Step {
         if self.shape != Shape::NewTurn || self.prompt.len() > MAX_COMMAND_LEN {
             return None;
         }
-        let reading = human(self.message(request)?, self.trail.is_newest, clients)?;
+        let reading = words::read(self.message(request)?, self.trail.is_newest, clients);
         let text = reading.text();
         // `opencode run` quotes an argument that has a space in it.
         let line = text.strip_prefix('"').and_then(|it| it.strip_suffix('"')).unwrap_or(&text);
@@ -174,11 +183,6 @@ impl Step {
 
 fn is_user(message: &Message<'_>) -> bool {
     message.role == Role::User
-}
-
-fn human<'a>(message: Message<'a>, is_newest: bool, clients: &Clients) -> Option<Reading<'a>> {
-    let reading = is_user(&message).then(|| words::read(message, is_newest, clients))?;
-    (reading.author == Author::Human).then_some(reading)
 }
 
 fn has_side_phrase(request: &Request, clients: &Clients) -> bool {

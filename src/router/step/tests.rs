@@ -112,6 +112,26 @@ fn the_judge_reads_human_words_and_no_command_exchange() {
 }
 
 #[test]
+fn aiders_canned_exchanges_are_no_earlier_turns() {
+    let messages = [
+        user(&["An example."]),
+        reply("An edit."),
+        user(&["I switched to a new code base."]),
+        reply("Ok."),
+        user(&["plan it"]),
+        reply("The plan."),
+        user(&["I have *added these files to the chat* so"]),
+        reply("Ok."),
+        user(&["why\n\nReply in English.\n"]),
+    ];
+    let body = json!({"messages": messages}).to_string();
+    let (request, clients) = (Request::parse(Api::Chat, body.into()).unwrap(), Clients::default());
+    let step = identify(&request, &HeaderMap::new(), &clients).unwrap();
+    assert_eq!(step.human_text(&request, &clients), "why");
+    assert_eq!(step.earlier_turns(&request, &clients, 2), [("plan it".into(), "The plan.".into())]);
+}
+
+#[test]
 fn tags_are_seen_through_gos_escapes() {
     let body = r#"{"input":"\u003csystem-reminder\u003ex\u003c/system-reminder\u003e\nhello"}"#;
     let request = Request::parse(Api::Responses, body.into()).unwrap();

@@ -26,6 +26,8 @@ const MAX_MARKS: usize = 8;
 const MAX_NORMALISED_LEN: usize = 2048;
 /// A shorter first line, such as "yes", identifies nothing.
 const GIST_LEN: std::ops::RangeInclusive<usize> = 12..=256;
+/// Two messages that are shorter together identify nothing either.
+const MIN_PAIR_LEN: usize = 20;
 /// A call id this long is random. A shorter one may be a counter.
 const UNIQUE_ID_LEN: usize = 16;
 
@@ -38,6 +40,8 @@ pub struct Mark {
     pub answered: Option<u64>,
     /// Its first line alone, which survives a client's rewriting of the history around it.
     pub gist: Option<u64>,
+    /// It and the human message before it, which together survive a new system prompt as well.
+    pub pair: Option<u64>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -120,7 +124,7 @@ pub(super) fn follow(request: &Request, clients: &Clients) -> (Trail, Shape, Opt
     } else {
         // Nothing came before, so whatever it holds is the prompt.
         let asked = mix(trail.system, request.history().raw());
-        trail.marks.push_front(Mark { asked, answered: None, gist: None });
+        trail.marks.push_front(Mark { asked, answered: None, gist: None, pair: None });
         (trail.length, trail.opening) = (1, asked);
         turn = Some(TurnAnchor { index: newest.unwrap_or(0), fingerprint: asked });
         Shape::NewTurn
@@ -140,6 +144,8 @@ struct Walk {
     is_side: bool,
     /// The assistant's messages are hashed while this is set.
     in_first_reply: bool,
+    /// The hash and length of the last human message.
+    last_words: Option<(u64, usize)>,
     scratch: Vec<u8>,
 }
 
@@ -180,8 +186,12 @@ impl Walk {
     fn human(&mut self, index: usize, reading: &Reading<'_>) {
         // opencode's title call puts its instruction before the message that it is about.
         self.is_side &= self.last == Last::Prompt;
-        self.absorb(reading.words.iter().map(|words| &**words));
-        self.mark(reading.words.first().and_then(|words| gist(words)));
+        let hash = self.absorb(reading.words.iter().map(|words| &**words));
+        let len = reading.words.iter().map(|words| words.len()).sum();
+        let before = self.last_words.replace((hash, len));
+        let before = before.filter(|(it, its_len)| *it != hash && its_len + len >= MIN_PAIR_LEN);
+        let pair = before.map(|(it, _)| mix(it, &hash.to_le_bytes()));
+        self.mark(reading.words.first().and_then(|words| gist(words)), pair);
         self.turn = Some(TurnAnchor { index, fingerprint: self.hash });
         self.trail.mid_loop = self.last == Last::Results;
         (self.awaits_reply, self.last) = (true, Last::Prompt);
@@ -189,7 +199,7 @@ impl Walk {
 
     fn summary(&mut self, index: usize, text: &[u8]) {
         self.absorb([text].into_iter());
-        self.mark(None);
+        self.mark(None, None);
         self.trail.summary = Some(index);
         (self.awaits_reply, self.is_side, self.last) = (false, false, Last::Prompt);
     }
@@ -230,19 +240,20 @@ impl Walk {
         }
     }
 
-    fn mark(&mut self, gist: Option<u64>) {
+    fn mark(&mut self, gist: Option<u64>, pair: Option<u64>) {
         let trail = &mut self.trail;
         if trail.length == 0 {
             trail.opening = self.hash;
         }
         trail.length += 1;
         trail.marks.truncate(MAX_MARKS - 1);
-        trail.marks.push_front(Mark { asked: self.hash, answered: None, gist });
+        trail.marks.push_front(Mark { asked: self.hash, answered: None, gist, pair });
         self.in_first_reply = true;
     }
 
-    /// Leaves out line breaks, which clients add when they join parts into one string.
-    fn absorb<'a>(&mut self, texts: impl Iterator<Item = &'a [u8]>) {
+    /// Adds texts to the running hash and returns their own. It leaves out line breaks, which
+    /// clients add when they join parts into one string.
+    fn absorb<'a>(&mut self, texts: impl Iterator<Item = &'a [u8]>) -> u64 {
         self.scratch.clear();
         for text in texts.map(words::trim) {
             if text.len() > MAX_NORMALISED_LEN {
@@ -251,7 +262,9 @@ impl Walk {
                 lines(text).for_each(|line| self.scratch.extend_from_slice(line));
             }
         }
-        self.hash = mix(self.hash, &self.scratch);
+        let own = mix(0, &self.scratch);
+        self.hash = mix(self.hash, &own.to_le_bytes());
+        own
     }
 }
 

@@ -261,9 +261,10 @@ impl Search<'_> {
     }
 
     fn advance(&self, table: &mut Table, handle: Handle, changes: &mut Changes) -> Handle {
-        let gists: Vec<_> = self.step.trail.marks.iter().map(|it| self.naming.gist(it)).collect();
+        let gists: Vec<_> =
+            self.step.trail.marks.iter().flat_map(|it| self.naming.gists(it)).collect();
         let mut names = table.rename(&handle, self.naming.head_names(), self.now);
-        names.retain(|name| !gists.contains(&Some(*name)));
+        names.retain(|name| !gists.contains(name));
         let record = handle.edit(|record| {
             record.latest.is_new = false;
             Record { names, ..record.clone() }

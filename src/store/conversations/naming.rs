@@ -88,7 +88,7 @@ impl<'a> Naming<'a> {
         if self.step.trail.length == 1 && names == [self.asked(0, mark)] {
             names.push(self.point(mark.asked));
         }
-        names.extend(self.gist(mark));
+        names.extend(self.gists(mark));
         names
     }
 
@@ -98,13 +98,16 @@ impl<'a> Naming<'a> {
         self.step.trail.marks.iter().enumerate().skip(own_turn).flat_map(|(back, mark)| {
             let answered = mark.answered.map(|it| self.point(it));
             let asked = [self.asked(back, mark), self.point(mark.asked)];
-            answered.into_iter().chain(asked).chain(self.gist(mark))
+            answered.into_iter().chain(asked).chain(self.gists(mark))
         })
     }
 
-    /// Only a live record has such a name: it is too weak to branch from.
-    pub fn gist(&self, mark: &Mark) -> Option<Name> {
-        Some(self.in_history(b"gist", mark.gist?, self.step.trail.system))
+    /// Names that survive a rewritten history. They are too weak to branch from, so only a live
+    /// record has them.
+    pub fn gists(&self, mark: &Mark) -> impl Iterator<Item = Name> + use<> {
+        let pair = mark.pair.map(|it| self.in_history(b"pair", it, 0));
+        pair.into_iter()
+            .chain(mark.gist.map(|it| self.in_history(b"gist", it, self.step.trail.system)))
     }
 
     /// An opening counts together with its system prompt. Later, handoffs and dates change that.

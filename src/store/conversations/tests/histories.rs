@@ -29,6 +29,15 @@ async fn a_branch_inherits_only_what_its_history_contains() {
 }
 
 #[tokio::test]
+async fn a_new_system_prompt_and_examples_do_not_lose_a_conversation() {
+    let store = Conversations::in_memory();
+    let first = ask(&["example", "ok", "hi", "yes?", TASK]).to(&store).await;
+    let mut next = ask(&["hi", "yes?", TASK, "Two.", "why"]);
+    (next.api, next.body["system"]) = (Api::Messages, "Answer questions.".into());
+    assert_eq!(next.to(&store).await.handle.id(), first.handle.id());
+}
+
+#[tokio::test]
 async fn an_old_opening_or_another_keys_is_a_new_conversation() {
     let store = Conversations::in_memory();
     for first in [ask(&["hi"]), ask(&["hi"]).header("x-session-id", "s")] {
