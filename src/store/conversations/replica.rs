@@ -71,11 +71,18 @@ pub(super) struct Sharing {
     redis: Redis,
     pub backlog: Backlog,
     pub wake: Arc<Notify>,
+    /// Held while the backlog is pushed, so that a flush also waits for what is on its way.
+    draining: tokio::sync::Mutex<()>,
 }
 
 impl Sharing {
     pub fn new(redis: Redis) -> Self {
-        Self { redis, backlog: Backlog::new(Destination::Redis), wake: Arc::default() }
+        Self {
+            redis,
+            backlog: Backlog::new(Destination::Redis),
+            wake: Arc::default(),
+            draining: Default::default(),
+        }
     }
 }
 
@@ -243,6 +250,7 @@ impl<'a> Replica<'a> {
 
     /// False if Redis is unavailable.
     pub async fn push_backlog(self) -> bool {
+        let _draining = self.sharing.draining.lock().await;
         if !self.redis.is_up() && self.redis.query::<()>(&redis::cmd("PING")).await.is_err() {
             return false;
         }

@@ -81,11 +81,12 @@ async fn what_changed_during_an_outage_is_shared_after_it() {
 
     let door = door.listen(8).unwrap();
     tokio::spawn(async move {
-        let (mut client, _) = door.accept().await?;
-        let mut server = tokio::net::TcpStream::connect(&*server).await?;
-        tokio::io::copy_bidirectional(&mut client, &mut server).await
+        while let Ok((mut client, _)) = door.accept().await {
+            let mut server = tokio::net::TcpStream::connect(&*server).await.unwrap();
+            let _ = tokio::io::copy_bidirectional(&mut client, &mut server).await;
+        }
     });
-    for _probe in 0..3 {
+    for _probe in 0..5 {
         tokio::time::pause();
         tokio::time::advance(Duration::from_secs(3)).await;
         tokio::time::resume();
