@@ -1,8 +1,16 @@
 //! The command line, one file a command.
 
-mod serve;
+// First, so that in every command `print!`, `println!` and `eprintln!` are the ones in `output`,
+// which do not panic on a closed pipe. Print with those, never through `stdout()`.
+#[macro_use]
+mod output;
 
-use std::path::PathBuf;
+mod completions;
+mod keys;
+mod serve;
+mod simulate;
+
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 
@@ -23,13 +31,33 @@ pub struct Cli {
 enum Command {
     /// Run the router
     Serve(serve::Args),
+    /// Add, list, limit and revoke the keys that clients use to reach the router
+    Keys(keys::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+    /// Run the simulated provider alone
+    #[command(hide = true)]
+    Simulate(simulate::Args),
 }
 
 impl Cli {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub async fn run(self) -> ExitCode {
+        match self.dispatch().await {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => {
+                eprintln!("error: {error:#}");
+                ExitCode::FAILURE
+            }
+        }
+    }
+
+    async fn dispatch(self) -> anyhow::Result<()> {
         let sources = Sources { file: self.config, ..Sources::default() };
         match self.command {
             Command::Serve(args) => serve::run(args, sources).await,
+            Command::Keys(args) => keys::run(args, sources).await,
+            Command::Completions(args) => completions::run(args),
+            Command::Simulate(args) => simulate::run(args).await,
         }
     }
 }

@@ -11,7 +11,7 @@ mod report;
 mod rows;
 mod spool;
 mod sums;
-mod table;
+pub mod table;
 #[cfg(test)]
 mod tests;
 mod timeline;
@@ -22,7 +22,7 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 pub use decisions::{Cursor, DecisionPage, DecisionQuery, JudgeStats, Latency, RatedDecision};
 pub use feedback::{Classes, Conclusion, FeedbackGroup, FeedbackReport, GearAdvice, RateError};
-pub use filter::{Filter, InvalidPeriod};
+pub use filter::{Filter, InvalidPeriod, local};
 use parking_lot::Mutex;
 pub use report::{
     Figures, Grouping, KeySpend, Overhead, OverheadPart, Report, ReportQuery, ReportRow, TierCalls,

@@ -1,0 +1,99 @@
+//! A key's limits as flags, and in words.
+
+use std::{fmt::Display, str::FromStr};
+
+use crate::{
+    domain::{Gear, NanoUsd, Tier},
+    store::keys::Limits,
+};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Limits")]
+pub struct LimitFlags {
+    /// Requests a minute
+    #[arg(long, value_name = "N", visible_alias = "rpm")]
+    requests_per_minute: Option<Limit<u32>>,
+    /// Requests under way at once
+    #[arg(long, value_name = "N")]
+    concurrent_requests: Option<Limit<u32>>,
+    /// Spend in a day, in US dollars
+    #[arg(long, value_name = "USD")]
+    daily_usd: Option<Limit<Dollars>>,
+    /// Spend in a calendar month, in US dollars
+    #[arg(long, value_name = "USD")]
+    monthly_usd: Option<Limit<Dollars>>,
+    /// The only providers that it may reach, the Judge's included
+    #[arg(long, value_name = "A,B")]
+    providers: Option<Limit<String>>,
+    /// The highest tier that it may use: fast or smart
+    #[arg(long, value_name = "TIER")]
+    tier_ceiling: Option<Limit<Tier>>,
+    /// Its gear: eco, default or sport
+    #[arg(long)]
+    gear: Option<Limit<Gear>>,
+    /// Let it pin models outside the configured routes
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true")]
+    any_model: Option<bool>,
+}
+
+/// A value, or `none`.
+#[derive(Clone)]
+struct Limit<T>(Option<T>);
+
+impl<T: FromStr> FromStr for Limit<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> Result<Self, T::Err> {
+        (!text.eq_ignore_ascii_case("none")).then(|| text.parse()).transpose().map(Self)
+    }
+}
+
+#[derive(Clone)]
+struct Dollars(NanoUsd);
+
+impl FromStr for Dollars {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let usd = text.trim_start_matches('$').parse().ok().filter(|usd: &f64| usd.is_finite());
+        usd.map(NanoUsd::from_usd).map(Self).ok_or("write an amount such as 20 or 2.50")
+    }
+}
+
+impl LimitFlags {
+    pub fn over(self, old: Limits) -> Limits {
+        fn pick<T, U>(flag: Option<Limit<T>>, old: Option<U>, read: fn(T) -> U) -> Option<U> {
+            flag.map_or(old, |Limit(new)| new.map(read))
+        }
+        let names = |list: String| list.split(',').map(String::from).collect();
+        Limits {
+            requests_per_minute: pick(self.requests_per_minute, old.requests_per_minute, |it| it),
+            concurrent_requests: pick(self.concurrent_requests, old.concurrent_requests, |it| it),
+            daily_usd: pick(self.daily_usd, old.daily_usd, |it| it.0),
+            monthly_usd: pick(self.monthly_usd, old.monthly_usd, |it| it.0),
+            providers: pick(self.providers, old.providers, names),
+            tier_ceiling: pick(self.tier_ceiling, old.tier_ceiling, |it| it),
+            gear: pick(self.gear, old.gear, |it| it),
+            any_model: self.any_model.unwrap_or(old.any_model),
+        }
+    }
+}
+
+pub fn describe(limits: &Limits) -> String {
+    fn said(limit: Option<impl Display>, words: &str) -> Option<String> {
+        limit.map(|limit| format!("{limit} {words}"))
+    }
+    let parts = [
+        said(limits.requests_per_minute, "a minute"),
+        said(limits.concurrent_requests, "at once"),
+        said(limits.daily_usd, "a day"),
+        said(limits.monthly_usd, "a month"),
+        said(limits.providers.as_ref().map(|names| names.join(" or ")), "only"),
+        said(limits.tier_ceiling, "tier at most"),
+        said(limits.gear, "gear"),
+        limits.any_model.then(|| "may pin any model".into()),
+    ];
+    let parts: Vec<_> = parts.into_iter().flatten().collect();
+    if parts.is_empty() { "no limits".into() } else { parts.join(", ") }
+}

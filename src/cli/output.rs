@@ -1,0 +1,68 @@
+//! Printing that survives a closed pipe, as in `shift-router report | head -1`.
+//!
+//! These macros take the place of the standard ones, which panic there, in every command.
+
+use std::{
+    fmt,
+    io::{self, ErrorKind, Write},
+    process,
+};
+
+use serde::Serialize;
+
+/// What a shell reports for a program that SIGPIPE ended.
+const CLOSED_PIPE: i32 = 141;
+
+macro_rules! print {
+    ($($text:tt)+) => { $crate::cli::output::to_stdout(format_args!($($text)+)) };
+}
+
+macro_rules! println {
+    () => { print!("\n") };
+    ($($text:tt)+) => { print!("{}\n", format_args!($($text)+)) };
+}
+
+macro_rules! eprintln {
+    () => { eprintln!("") };
+    ($($text:tt)+) => { $crate::cli::output::line_to_stderr(format_args!($($text)+)) };
+}
+
+/// Ends the process if the text cannot be delivered: quietly if its reader has left.
+pub fn to_stdout(text: fmt::Arguments<'_>) {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_fmt(text).and_then(|()| stdout.flush()) {
+        Ok(()) => {}
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => process::exit(CLOSED_PIPE),
+        Err(error) => {
+            eprintln!("error: cannot write the output: {error}");
+            process::exit(1)
+        }
+    }
+}
+
+/// Remarks are not worth stopping for, and there is nowhere left to complain.
+pub fn line_to_stderr(text: fmt::Arguments<'_>) {
+    let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
+}
+
+pub fn print_json(data: &impl Serialize) -> anyhow::Result<()> {
+    println!("{}", serde_json::to_string_pretty(data)?);
+    Ok(())
+}
+
+/// Outside text with its control characters, other than newlines, spelled out.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() && c != '\n' { safe.extend(c.escape_debug()) } else { safe.push(c) }
+    }
+    safe
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn outside_text_cannot_steer_the_terminal() {
+        assert_eq!(super::printable("é\x1b[2J\r\u{9b}\n"), "é\\u{1b}[2J\\r\\u{9b}\n");
+    }
+}
