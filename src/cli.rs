@@ -6,9 +6,11 @@
 mod output;
 
 mod completions;
+mod demo;
 mod keys;
 mod serve;
 mod simulate;
+mod stand_in;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -29,6 +31,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch the router work on simulated providers: no key, no network
+    Demo(demo::Args),
     /// Run the router
     Serve(serve::Args),
     /// Add, list, limit and revoke the keys that clients use to reach the router
@@ -55,6 +59,7 @@ impl Cli {
         let sources = Sources { file: self.config, ..Sources::default() };
         match self.command {
             Command::Serve(args) => serve::run(args, sources).await,
+            Command::Demo(args) => demo::run(args).await,
             Command::Keys(args) => keys::run(args, sources).await,
             Command::Completions(args) => completions::run(args),
             Command::Simulate(args) => simulate::run(args).await,

@@ -1,0 +1,85 @@
+//! Past days for the charts: what the router recorded of a few sessions, copied back in time.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::session::new_id;
+use crate::{
+    domain::{Id, Timestamp},
+    proxy::Proxy,
+    store::ledger::Entry,
+};
+
+pub const DAYS: u64 = 14;
+const HOUR_MS: u64 = 3_600_000;
+const DAY_MS: u64 = 24 * HOUR_MS;
+/// The samples take seconds, where people would take a good part of an hour.
+const SESSION_MS: u64 = HOUR_MS / 2;
+
+pub async fn make_up<T>(
+    proxy: &Proxy,
+    samples: impl Future<Output = anyhow::Result<T>>,
+) -> anyhow::Result<()> {
+    let mut feed = proxy.subscribe();
+    let mut sessions = BTreeMap::<Arc<str>, Vec<Entry>>::new();
+    let listen = async {
+        while let Ok(entry) = feed.recv().await {
+            let mut entry = Arc::unwrap_or_clone(entry);
+            sessions.entry(Fields::of(&mut entry).session.clone()).or_default().push(entry);
+        }
+    };
+    tokio::select! {
+        played = samples => drop(played?),
+        () = listen => anyhow::bail!("lost track of the sample sessions"),
+    }
+    let sessions: Vec<_> = sessions.into_values().collect();
+    let now = Timestamp::now().0;
+    for day in 0..DAYS {
+        for _ in 0..fastrand::usize(6..20) {
+            let ago = day * DAY_MS + fastrand::u64(SESSION_MS..DAY_MS);
+            let session = fastrand::choice(&sessions).map_or(&[][..], Vec::as_slice);
+            copy(session, now.saturating_sub(ago)).for_each(|entry| proxy.ledger.record(entry));
+        }
+        // The ledger's queue is bounded.
+        proxy.ledger.flush().await;
+    }
+    Ok(())
+}
+
+/// Under new ids, and in the same order.
+fn copy(session: &[Entry], start_ms: u64) -> impl Iterator<Item = Entry> {
+    let (name, salt): (Arc<str>, _) = (new_id("simulated-history").into(), Id::random());
+    let gap = SESSION_MS / session.len().max(1) as u64;
+    session.iter().cloned().zip(0..).map(move |(mut entry, index)| {
+        let Fields { at, session, ids } = Fields::of(&mut entry);
+        (*at, *session) = (Timestamp(start_ms + index * gap), name.clone());
+        ids.into_iter().flatten().for_each(|id| id.0 ^= salt.0);
+        entry
+    })
+}
+
+/// What tells one copy of an entry from another.
+struct Fields<'a> {
+    at: &'a mut Timestamp,
+    session: &'a mut Arc<str>,
+    ids: [Option<&'a mut Id>; 4],
+}
+
+impl<'a> Fields<'a> {
+    fn of(entry: &'a mut Entry) -> Self {
+        match entry {
+            Entry::Call(it) => {
+                let (own, conversation) = (Some(&mut it.id), Some(&mut it.conversation));
+                let ids = [own, conversation, it.task.as_mut(), it.decision.as_mut()];
+                Self { at: &mut it.at, session: &mut it.session, ids }
+            }
+            Entry::Decision(it) => {
+                let ids = [Some(&mut it.id), Some(&mut it.conversation), it.task.as_mut(), None];
+                Self { at: &mut it.at, session: &mut it.session, ids }
+            }
+            Entry::Audit(it) => {
+                let ids = [Some(&mut it.task), None, None, None];
+                Self { at: &mut it.at, session: &mut it.session, ids }
+            }
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! One conversation, told from the response headers, the router's records and the ledger.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Context;
+use tokio::sync::broadcast::Receiver;
+
+use super::{
+    providers::throttle,
+    session::{Played, Session},
+    tasks::{THROTTLED_TURN, TOUR},
+};
+use crate::{
+    cli::stand_in::Door,
+    domain::{Api, AuditRecord, CallRecord, DecisionRecord, NanoUsd, Purpose, StepKind, Tier},
+    server::Server,
+    simulator::Simulator,
+    store::ledger::{
+        Entry, Figures, ReportQuery,
+        table::{self, counted, grouped},
+    },
+};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+const NEXT: &str = "\
+See the dashboard with simulated traffic:
+  shift-router demo --serve
+
+Use it with real providers, whose keys are in their usual variables:
+  shift-router serve --fast deepseek/deepseek-v4-flash --smart anthropic/claude-opus-5-5
+Then give your agent the base URL http://127.0.0.1:8787/v1 and the model `auto`.";
+
+pub async fn give(server: &Server, simulator: &Simulator) -> anyhow::Result<()> {
+    let (proxy, settings) = (server.proxy(), server.proxy().settings());
+    println!(
+        "The router is real. The agent, the models, the Judge and the prices are SIMULATED.\n"
+    );
+    for &tier in Tier::ALL {
+        let routes: Vec<_> = settings.tier(tier).iter().map(|it| it.route.as_str()).collect();
+        println!("  {tier:5}  {}", routes.join(", then "));
+    }
+    let mut feed = proxy.subscribe();
+    let mut session = Session::new(&Door::to(server)?, Api::Chat);
+    for (number, task) in (1..).zip(&TOUR) {
+        if number == THROTTLED_TURN {
+            throttle(simulator, &settings.tier(Tier::Fast)[0].route, Duration::from_secs(1));
+        }
+        println!("\n{number}. \"{}\"", task.prompt);
+        let played = session.play(task.prompt).await?;
+        let records = tokio::time::timeout(PATIENCE, Records::of(&played, &mut feed)).await;
+        tell(&played, &records.context("the router did not account for the turn")??);
+    }
+    proxy.flush().await;
+    let report = proxy.ledger.history().report(&ReportQuery::default()).await?;
+    println!("\n{}\n{NEXT}", spend(&report.total));
+    Ok(())
+}
+
+/// What the router recorded of one turn.
+#[derive(Default)]
+struct Records {
+    decision: Option<DecisionRecord>,
+    calls: Vec<CallRecord>,
+    audit: Option<AuditRecord>,
+}
+
+impl Records {
+    /// A call is recorded after its reply has gone, and an audit later still.
+    async fn of(played: &Played, feed: &mut Receiver<Arc<Entry>>) -> anyhow::Result<Self> {
+        let mut records = Self::default();
+        while !records.cover(played) || !feed.is_empty() {
+            match Arc::unwrap_or_clone(feed.recv().await?) {
+                Entry::Call(call) => records.calls.push(call),
+                Entry::Audit(audit) => records.audit = Some(audit),
+                Entry::Decision(turn) if turn.step == StepKind::Turn => {
+                    records.decision = Some(turn);
+                }
+                Entry::Decision(_) => {}
+            }
+        }
+        Ok(records)
+    }
+
+    fn cover(&self, played: &Played) -> bool {
+        let answered = self.calls.iter().filter(|call| call.purpose == Purpose::Client).count();
+        let is_audited = |turn: &DecisionRecord| turn.orchestrated && !played.workers.is_empty();
+        answered >= played.requests()
+            && self.decision.as_ref().is_some_and(|turn| self.audit.is_some() || !is_audited(turn))
+    }
+}
+
+fn tell(played: &Played, records: &Records) {
+    let say = |what: &str, detail: String| println!("   {what:10} {detail}");
+    let cost: NanoUsd = records.calls.iter().filter_map(|call| call.cost).sum();
+    let action = played.steps.first().and_then(|step| step.label("action")).unwrap_or_default();
+    say(action, format!("{}, {cost}", whereabouts(played)));
+    if let Some(DecisionRecord { why, verdict, .. }) = &records.decision {
+        let said = verdict.as_ref().and_then(|it| {
+            let sure = it.confidence? * 100.0;
+            Some(format!(" (Judge: {}, {sure:.0}%, {})", it.tier, it.reason.as_ref()?))
+        });
+        say("", format!("{why}{}", said.unwrap_or_default()));
+    }
+    for call in records.calls.iter().filter(|call| call.purpose == Purpose::Discarded) {
+        if let Some((class, status)) = call.error.zip(call.status) {
+            say("failover", format!("{} answered {status} ({class})", call.route));
+        }
+    }
+    for worker in &played.workers {
+        say("worker", whereabouts(worker));
+    }
+    if let Some(audit) = &records.audit {
+        let (workers, rounds) = (audit.workers.into(), audit.rounds.into());
+        let (workers, rounds) = (counted(workers, "worker"), counted(rounds, "round"));
+        say("audit", format!("{}: orchestrated {workers} in {rounds}", audit.result));
+    }
+}
+
+/// Such as `smart on acme/large at high effort, 3 steps`.
+fn whereabouts(played: &Played) -> String {
+    let label = |name| played.steps.last().and_then(|step| step.label(name));
+    let [tier, route] = ["tier", "route"].map(|name| label(name).unwrap_or("?"));
+    let effort = label("effort").map(|effort| format!(" at {effort} effort")).unwrap_or_default();
+    format!("{tier} on {route}{effort}, {}", counted(played.steps.len() as u64, "step"))
+}
+
+fn spend(total: &Figures) -> String {
+    let money = |amount: Option<NanoUsd>| amount.map_or("unknown".into(), |it| it.to_string());
+    let saved = match total.savings_usd.zip(total.baseline_usd) {
+        Some((saved, baseline)) => format!("Saved ({:.0}%)", 100.0 * saved.usd() / baseline.usd()),
+        None => "Saved".into(),
+    };
+    let rows = [
+        ("All on smart", total.baseline_usd),
+        ("Routed", total.cost_usd),
+        ("  of which the router's own calls", total.overhead.total.cost_usd),
+        (&saved, total.savings_usd),
+    ];
+    let rows = rows.map(|(name, amount)| vec![format!("  {name}"), money(amount)]);
+    let tokens = &total.tokens;
+    let read = [tokens.input, tokens.cache_read, tokens.cache_write].into_iter().flatten().sum();
+    format!(
+        "Simulated spend: {}, {} on fast; {} tokens in, {} out\n{}",
+        counted(total.calls, "request"),
+        total.tier_calls.fast,
+        grouped(read),
+        tokens.output.map_or("unknown".into(), grouped),
+        table::render(&rows, 1),
+    )
+}

@@ -1,0 +1,166 @@
+//! A small agent that keeps a history in any API, for the demo and `check --switching`.
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use http::HeaderMap;
+use serde_json::{Value, json};
+use url::Url;
+
+use crate::{
+    domain::{Api, Timestamp},
+    server::Server,
+    upstream::broken_connection,
+    wire::{
+        error::{self, Failure},
+        reply::{self, ToolCall},
+    },
+};
+
+const MAX_REPLY_TOKENS: u32 = 8192;
+
+/// The way to a router in this process, over real HTTP.
+#[derive(Clone)]
+pub struct Door {
+    http: reqwest::Client,
+    origin: Url,
+    pub key: Option<String>,
+}
+
+impl Door {
+    pub fn to(server: &Server) -> anyhow::Result<Self> {
+        let mut address: SocketAddr = server.address();
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        let origin = format!("http://{address}").parse()?;
+        Ok(Self { http: server.proxy().upstream.http(&origin)?, origin, key: None })
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("{}{path}", self.origin.origin().ascii_serialization())
+    }
+}
+
+pub struct Tool {
+    pub name: &'static str,
+    pub description: &'static str,
+    /// Its one argument, a string.
+    pub argument: &'static str,
+}
+
+pub struct StandIn {
+    door: Door,
+    api: Api,
+    headers: Vec<(&'static str, String)>,
+    body: Value,
+    history: Vec<Value>,
+}
+
+/// One reply, as the client saw it.
+pub struct Step {
+    headers: HeaderMap,
+    pub text: String,
+    pub calls: Vec<ToolCall>,
+}
+
+impl Step {
+    /// An `x-shift-*` header.
+    pub fn label(&self, name: &str) -> Option<&str> {
+        self.headers.get(format!("x-shift-{name}"))?.to_str().ok()
+    }
+}
+
+impl StandIn {
+    pub fn new(door: &Door, api: Api, session: &str, system: &str, tools: &[&Tool]) -> Self {
+        let (mut body, mut history) = (json!({"model": "auto"}), Vec::new());
+        match api {
+            Api::Chat => history.push(json!({"role": "system", "content": system})),
+            Api::Responses => {
+                (body["instructions"], body["store"]) = (system.into(), false.into());
+                body["include"] = json!(["reasoning.encrypted_content"]);
+            }
+            Api::Messages => {
+                (body["system"], body["max_tokens"]) = (system.into(), MAX_REPLY_TOKENS.into());
+            }
+        }
+        body["tools"] = tools.iter().map(|tool| tool.definition(api)).collect();
+        let mut headers = vec![("x-session-id", session.to_owned())];
+        headers.extend(door.key.as_ref().map(|key| ("authorization", format!("Bearer {key}"))));
+        Self { door: door.clone(), api, headers, body, history }
+    }
+
+    pub fn working_for(mut self, parent_session: &str) -> Self {
+        self.headers.push(("x-parent-session-id", parent_session.to_owned()));
+        self
+    }
+
+    pub fn ask_for(&mut self, model: &str) {
+        self.body["model"] = model.into();
+    }
+
+    pub async fn say(&mut self, text: &str) -> Result<Step, Failure> {
+        self.history.push(json!({"role": "user", "content": text}));
+        self.send().await
+    }
+
+    /// Gives each call its result.
+    pub async fn answer(
+        &mut self,
+        calls: &[ToolCall],
+        results: impl IntoIterator<Item = String>,
+    ) -> Result<Step, Failure> {
+        let api = self.api;
+        let results = calls.iter().zip(results).map(|(ToolCall { id, .. }, result)| match api {
+            Api::Chat => json!({"role": "tool", "tool_call_id": id, "content": result}),
+            Api::Responses => {
+                json!({"type": "function_call_output", "call_id": id, "output": result})
+            }
+            Api::Messages => json!({"type": "tool_result", "tool_use_id": id, "content": result}),
+        });
+        if api == Api::Messages {
+            self.history.push(json!({"role": "user", "content": Value::from_iter(results)}));
+        } else {
+            self.history.extend(results);
+        }
+        self.send().await
+    }
+
+    async fn send(&mut self) -> Result<Step, Failure> {
+        let field = if self.api == Api::Responses { "input" } else { "messages" };
+        self.body[field] = self.history.clone().into();
+        let request = self.door.http.post(self.door.url(&format!("/v1{}", self.api.path())));
+        let request = (self.headers.iter())
+            .fold(request.json(&self.body), |request, (name, value)| request.header(*name, value));
+        let response = request.send().await.map_err(|error| broken_connection(&error))?;
+        let (status, headers) = (response.status(), response.headers().clone());
+        let body = response.bytes().await.map_err(|error| broken_connection(&error))?;
+        if !status.is_success() {
+            return Err(error::classify(status.as_u16(), &headers, &body, Timestamp::now()));
+        }
+        let all = reply::Options { capture_calls: true, capture_text: true, ..Default::default() };
+        let read = reply::read_plain(self.api, &body, all, Timestamp::now())?;
+        let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
+        self.history.extend(match self.api {
+            Api::Chat => vec![reply["choices"][0]["message"].clone()],
+            Api::Responses => reply["output"].as_array().cloned().unwrap_or_default(),
+            Api::Messages => vec![json!({"role": "assistant", "content": reply["content"]})],
+        });
+        Ok(Step { headers, text: read.text, calls: read.calls })
+    }
+}
+
+impl Tool {
+    fn definition(&self, api: Api) -> Value {
+        let Self { name, description, argument } = *self;
+        let properties = json!({argument: {"type": "string"}});
+        let schema = json!({"type": "object", "properties": properties, "required": [argument]});
+        let mut tool = json!({"name": name, "description": description});
+        tool[if api == Api::Messages { "input_schema" } else { "parameters" }] = schema;
+        match api {
+            Api::Chat => return json!({"type": "function", "function": tool}),
+            Api::Responses => tool["type"] = "function".into(),
+            Api::Messages => {}
+        }
+        tool
+    }
+}
