@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 
 pub use edits::{Dispatch, Edits};
 pub use intent::{Intent, Unresolved};
-pub use opening::{Judged, Opening};
+pub use opening::{Judged, NAMED_BY_CLIENT, Opening};
 use serde::{Deserialize, Serialize};
 pub use turn::{Turn, Wish};
 pub use worker::Parent;

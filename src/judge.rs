@@ -29,6 +29,9 @@ use crate::{
 /// The system prompt of a chat Judge, unless the user supplies another.
 pub const PROMPT: &str = include_str!("../config/prompts/judge.txt");
 
+/// The questions put to a decision service.
+pub const RUBRIC: &str = include_str!("../config/prompts/rubric.toml");
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Judgement {
     pub verdict: Result<Verdict, HoldCause>,

@@ -4,6 +4,7 @@
 //! `failover`, `router`, `orchestrate`, `conversation`, `upstream`, `judge`, `store`, `proxy`,
 //! `admin`, `server`, `cli`. `simulator` stands apart and imports only `domain`.
 
+pub mod admin;
 pub mod cli;
 pub mod config;
 pub mod conversation;

@@ -20,17 +20,20 @@ mod relay;
 mod scope;
 mod serve;
 pub mod status;
+mod trial;
 
 use std::sync::Arc;
 
-use arc_swap::ArcSwap;
-pub use auth::{Caller, presented_secrets};
+use arc_swap::{ArcSwap, ArcSwapOption};
+pub use auth::{Caller, check_local, presented_secrets};
 use axum::body::Body;
+pub use commands::objection;
 use http::{Method, header};
 pub use models::context_window;
 pub use record::describe;
 pub use refusal::Refusal;
 use tokio::sync::broadcast;
+pub use trial::Placement;
 
 use crate::{
     config::Settings,
@@ -53,6 +56,7 @@ pub type Response = http::Response<Body>;
 /// Everything that requests share.
 pub struct Proxy {
     settings: ArcSwap<Settings>,
+    config_problem: ArcSwapOption<String>,
     pub upstream: Upstream,
     pub conversations: Conversations,
     pub database: Database,
@@ -87,6 +91,7 @@ impl Proxy {
             feed: broadcast::Sender::new(FEED_CAPACITY),
             in_flight: body::InFlight::default(),
             settings: ArcSwap::from_pointee(settings),
+            config_problem: ArcSwapOption::empty(),
         }))
     }
 
@@ -97,7 +102,13 @@ impl Proxy {
     /// Requests under way finish with the settings that they began with.
     pub fn replace_settings(&self, settings: Settings) {
         self.settings.store(Arc::new(settings));
+        self.config_problem.store(None);
         self.upstream.forget_repairs();
+    }
+
+    /// Has `status` say why the config file is not in force, until the settings are next replaced.
+    pub fn keep_settings(&self, problem: String) {
+        self.config_problem.store(Some(Arc::new(problem)));
     }
 
     /// Every ledger entry from now on.

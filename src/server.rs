@@ -23,6 +23,7 @@ use tokio::{
 use worker::Worker;
 
 use crate::{
+    admin::Admin,
     config::{Settings, Sources},
     proxy::{OpenError, Proxy, Response},
     store::keys::FixedKeys,
@@ -69,6 +70,7 @@ pub struct Server {
 /// What answers a request.
 struct App {
     proxy: Arc<Proxy>,
+    admin: Admin,
     draining: AtomicBool,
 }
 
@@ -79,6 +81,7 @@ impl App {
                 (StatusCode::SERVICE_UNAVAILABLE, "draining\n").into_response()
             }
             "/healthz" | "/readyz" => "ok\n".into_response(),
+            path if path.starts_with("/router/") => Box::pin(self.admin.answer(request)).await,
             _ => self.proxy.clone().handle(request).await,
         }
     }
@@ -94,7 +97,8 @@ impl Server {
         }
         let (listener, address) =
             listen(wanted).map_err(|cause| StartError::Listen { address: wanted, cause })?;
-        let app = Arc::new(App { proxy: proxy.clone(), draining: AtomicBool::new(false) });
+        let admin = Admin::open(proxy.clone(), options.sources.clone(), address);
+        let app = Arc::new(App { proxy: proxy.clone(), admin, draining: AtomicBool::new(false) });
         let automatic = || {
             std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_AUTOMATIC_THREADS)
         };
@@ -119,10 +123,15 @@ impl Server {
         &self.app.proxy
     }
 
+    pub fn admin(&self) -> &Admin {
+        &self.app.admin
+    }
+
     /// Drops readiness, lets requests under way finish within `server.drain_timeout`, and saves.
     /// New requests are still served meanwhile, since a balancer takes a moment to notice.
     pub async fn shut_down(self) {
         self.app.draining.store(true, Relaxed);
+        self.app.admin.close_feeds();
         let limit = self.app.proxy.settings().config.server.drain_timeout;
         let drain = || futures_util::future::join_all(self.workers.iter().map(Worker::drain));
         let drained = async {
@@ -143,6 +152,7 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
+        self.app.admin.withdraw();
         self.accepting.abort();
         if let Some(reloading) = &self.reloading {
             reloading.abort();

@@ -2,7 +2,7 @@
 
 pub mod conversations;
 pub mod database;
-mod dollars;
+pub mod dollars;
 pub mod keys;
 pub mod ledger;
 pub mod redis;

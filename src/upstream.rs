@@ -5,6 +5,7 @@ mod body;
 mod candidate;
 mod connections;
 mod headers;
+mod models;
 
 use std::{collections::HashMap, sync::Arc};
 

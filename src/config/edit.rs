@@ -6,13 +6,14 @@ mod view;
 
 use std::{io, path::PathBuf};
 
+use figment::{Figment, providers::Serialized};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use view::{Entry, View, view};
 
 use super::{
-    ConfigError, Key, Loaded, Origin, Sources,
+    Config, ConfigError, Key, Loaded, Origin, Sources,
     conform::{conform, from_text},
     redact::REDACTED,
     schema::{Node, restart_keys},
@@ -22,7 +23,7 @@ use super::{
 pub const EXAMPLE: &str = include_str!("../../config/shift-router.example.toml");
 
 /// One key's new value. No value removes the key from the file, or a table with all it holds.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Change {
     pub key: Key,
@@ -145,6 +146,24 @@ pub fn apply(
         notes: resolved.map_or_else(|error| vec![error.to_string()], |it| it.notes().to_vec()),
         path,
     })
+}
+
+/// `config` as the changes would leave it, with their keys as the schema spells them. A key with
+/// no value returns to its default. Nothing is saved.
+pub fn supposing(config: &Config, changes: &[Change]) -> Result<(Config, Vec<Key>), ConfigError> {
+    let (defaults, mut keys) = (Config::default().tree(), Vec::new());
+    let mut layers = Figment::from(Serialized::defaults(config));
+    for change in changes {
+        let (key, node) = Node::find(&change.key)?;
+        let value = match &change.value {
+            Some(value) => conform(node, &key, value.clone(), "".as_ref())?,
+            None => key.find(&defaults).cloned().unwrap_or_default(),
+        };
+        layers = layers.merge(Serialized::defaults(key.nest(value)));
+        keys.push(key);
+    }
+    let config = layers.extract();
+    Ok((config.map_err(|it| ConfigError::at(&Key::new(it.path), it.kind.to_string()))?, keys))
 }
 
 /// A file with several faults is mended one key at a time, so a fault elsewhere may remain.

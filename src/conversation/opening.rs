@@ -14,6 +14,9 @@ use crate::{
     wire::{adapt, request::Request},
 };
 
+/// The account of a turn that was pinned, and so left the routing memory alone.
+pub const NAMED_BY_CLIENT: &str = "named by the client";
+
 /// A step that no earlier decision covers.
 pub struct Opening<'a> {
     pub settings: &'a Settings,
@@ -152,7 +155,7 @@ impl Conversation {
         let (lane, action, why) = if let Some(forced) = self.force(opening) {
             (forced.clone(), Action::Manual, "forced for this turn")
         } else if let Some(pin) = &intent.pin {
-            (pin.clone(), Action::Manual, "named by the client")
+            (pin.clone(), Action::Manual, NAMED_BY_CLIENT)
         } else if !intent.routing {
             (current, Action::Manual, "turns are not being judged")
         } else if Tier::ALL.iter().any(|tier| access.check_tier(*tier, settings).is_err()) {

@@ -31,6 +31,11 @@ impl Caller {
         self.key.as_ref().map_or(&NO_KEY, |key| &key.name)
     }
 
+    /// Whether it may see the config and other keys' traffic.
+    pub fn is_operator(&self) -> bool {
+        self.key.as_ref().is_none_or(|key| key.admin)
+    }
+
     pub fn access(&self) -> Access<'_> {
         self.key.as_ref().map_or(Access::UNLIMITED, |key| Access {
             providers: key.limits.providers.as_deref(),
@@ -87,7 +92,7 @@ impl Proxy {
 
 /// With no keys, being on this machine is the only credential. A web page must not borrow it, by
 /// posting across origins or by pointing its own name at loopback.
-fn check_local(headers: &HeaderMap) -> Result<(), Refusal> {
+pub fn check_local(headers: &HeaderMap) -> Result<(), Refusal> {
     for name in [header::HOST, header::ORIGIN] {
         let is_local = |value: &http::HeaderValue| {
             Uri::try_from(value.as_bytes()).is_ok_and(|uri| uri.host().is_some_and(is_loopback))

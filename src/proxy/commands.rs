@@ -1,11 +1,19 @@
 //! Chat commands, which the router answers itself.
 
-use super::{Response, exchange::Exchange, status};
+use std::slice;
+
+use jiff::tz::TimeZone;
+
+use super::{Response, exchange::Exchange};
 use crate::{
-    config::{RoutingMode, Slot, Switch},
+    config::{RoutingMode, Settings, Slot, Switch},
     conversation::Intent,
     domain::{Rating, StepKind, Timestamp},
-    router::command::{Command, HELP},
+    router::{
+        access::Access,
+        command::{Command, HELP},
+    },
+    store::ledger::Filter,
     wire::notice::COMMAND_REPLY_PREFIX,
 };
 
@@ -20,8 +28,8 @@ impl Exchange {
 
     pub(super) async fn obey(&self, command: Command) -> Response {
         self.scope.labels.lock().step = Some(StepKind::Command);
-        let text = match self.objection(&command) {
-            Some(objection) => objection,
+        let text = match objection(&command, &self.scope.settings, &self.scope.caller.access()) {
+            Some(cause) => format!("Nothing changed: {cause}."),
             None => {
                 let fingerprint = self.input.fingerprint();
                 self.handle().update(|conversation| {
@@ -38,30 +46,12 @@ impl Exchange {
         self.canned_reply(&format!("{COMMAND_REPLY_PREFIX}\n{text}"))
     }
 
-    fn objection(&self, command: &Command) -> Option<String> {
-        let (settings, access) = (&self.scope.settings, self.scope.caller.access());
-        let cause = match command {
-            Command::Gear(gear) => {
-                format!("this key's gear is fixed at {}", access.gear.filter(|it| it != gear)?)
-            }
-            Command::Force(Some(Slot::Route(route))) if settings.target(route).is_none() => {
-                format!("no provider named {} is configured", route.provider())
-            }
-            Command::Force(Some(Slot::Tier(tier))) if settings.tier(*tier).is_empty() => {
-                format!("the {tier} tier has no routes")
-            }
-            Command::Force(Some(slot)) => Intent::check(slot, settings, &access).err()?.to_string(),
-            _ => return None,
-        };
-        Some(format!("Nothing changed: {cause}."))
-    }
-
     async fn confirmation(&self, command: Command) -> String {
-        let (proxy, settings) = (&self.scope.proxy, &self.scope.settings);
-        let session = status::Session::of(self.handle(), settings, &self.scope.caller.access());
+        let proxy = &self.scope.proxy;
+        let session = proxy.state_of(self.handle());
         match command {
-            Command::Summary => session.line(),
-            Command::Status => proxy.describe_session(&session, &self.scope.caller).await,
+            Command::Summary => proxy.session(self.handle()).await.line(),
+            Command::Status => format!("```\n{}```", self.status().await),
             Command::Help => format!("```\n{HELP}\n```"),
             Command::Mode(RoutingMode::Auto) => "Routing is on: each turn is judged.".to_owned(),
             Command::Mode(_) => {
@@ -82,16 +72,21 @@ impl Exchange {
         }
     }
 
+    async fn status(&self) -> String {
+        let (caller, zone) = (&self.scope.caller, TimeZone::system());
+        let today =
+            Filter::period(Some("today"), None, Timestamp::now(), &zone).unwrap_or_default();
+        let own = Filter { key: Some(caller.name().to_string()), ..today };
+        self.scope.proxy.status(caller, own, zone, slice::from_ref(self.handle())).await.to_text()
+    }
+
     async fn rate(&self, rating: Option<Rating>) -> String {
         let Some(id) = self.handle().read(|it| Some(it.latest_turn()?.record.id)) else {
             return "There is no decision to rate yet.".to_owned();
         };
-        let ledger = &self.scope.proxy.ledger;
-        ledger.flush().await;
-        match (
-            ledger.history().rate(Some(self.handle().key()), id, rating, Timestamp::now()).await,
-            rating,
-        ) {
+        let history = self.scope.proxy.history().await;
+        match (history.rate(Some(self.handle().key()), id, rating, Timestamp::now()).await, rating)
+        {
             (Ok(_), Some(rating)) => {
                 format!("Rated the last decision {}.", rating.as_str().replace('_', " "))
             }
@@ -99,4 +94,24 @@ impl Exchange {
             (Err(error), _) => format!("Nothing changed: {error}."),
         }
     }
+}
+
+/// Why a session of this key cannot take the command.
+pub fn objection(command: &Command, settings: &Settings, access: &Access<'_>) -> Option<String> {
+    Some(match command {
+        Command::Mode(_) if settings.config.routing.mode == RoutingMode::Off => {
+            "routing.mode is off in the config".to_owned()
+        }
+        Command::Gear(gear) => {
+            format!("this key's gear is fixed at {}", access.gear.filter(|it| it != gear)?)
+        }
+        Command::Force(Some(Slot::Route(route))) if settings.target(route).is_none() => {
+            format!("no provider named {} is configured", route.provider())
+        }
+        Command::Force(Some(Slot::Tier(tier))) if settings.tier(*tier).is_empty() => {
+            format!("the {tier} tier has no routes")
+        }
+        Command::Force(Some(slot)) => Intent::check(slot, settings, access).err()?.to_string(),
+        _ => return None,
+    })
 }

@@ -318,7 +318,7 @@ impl Exchange {
     }
 }
 
-async fn ask_judge(scope: Arc<Scope>, mandate: Mandate, evidence: Evidence) -> Judged {
+pub(super) async fn ask_judge(scope: Arc<Scope>, mandate: Mandate, evidence: Evidence) -> Judged {
     let access = scope.caller.access();
     let judgement = judge::judge(
         &scope.proxy.upstream,

@@ -1,59 +1,106 @@
-//! The state of a session, for people.
+//! How the router and its sessions stand: one view for chat commands, the CLI and the admin API.
 
+mod render;
+mod routes;
+mod session;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::tz::TimeZone;
+pub use routes::{Cooling, RouteStatus};
 use serde::{Deserialize, Serialize};
+pub use session::{Session, TaskStatus};
+use tokio::time::timeout;
 
-use super::{Caller, Proxy, describe};
+use super::{Caller, Proxy};
 use crate::{
-    config::{RoutingMode, Settings},
-    domain::{DecisionRecord, Gear, Tier},
-    router::access::Access,
-    store::conversations::Handle,
+    config::{RoutingMode, Settings, Switch},
+    domain::{Gear, Route, Tier, Timestamp},
+    router::decision::Policy,
+    store::{
+        conversations::Handle,
+        ledger::{self, Filter, Grouping, History, Report, ReportQuery},
+    },
 };
 
+/// A status is wanted most when something is wrong, so it does not wait long for the ledger.
+const LEDGER_PATIENCE: Duration = Duration::from_secs(3);
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Session {
+pub struct Status {
+    pub version: String,
+    pub now: Timestamp,
     pub mode: RoutingMode,
-    pub tier: Tier,
     pub gear: Option<Gear>,
     pub threshold: f64,
-    pub verbose: bool,
-    pub last_decision: Option<DecisionRecord>,
+    pub orchestration: Switch,
+    pub tiers: BTreeMap<Tier, Vec<Route>>,
+    pub judge: Vec<Route>,
+    pub routes: Vec<RouteStatus>,
+    /// By tier. None if the ledger cannot be read.
+    pub spend: Option<Report>,
+    /// None for an ordinary key.
+    pub ledger: Option<ledger::Health>,
+    pub notes: Vec<String>,
+    pub sessions: Vec<Session>,
 }
 
-impl Session {
-    pub fn of(handle: &Handle, settings: &Settings, access: &Access<'_>) -> Self {
-        handle.read(|conversation| {
-            let policy = conversation.policy(settings, access);
-            Self {
-                mode: conversation.controls.mode(&settings.config),
-                tier: conversation.memory.tier,
-                gear: policy.gear,
-                threshold: policy.threshold,
-                verbose: conversation.controls.shows_notices(&settings.config),
-                last_decision: conversation.latest_turn().map(|turn| turn.record.clone()),
-            }
-        })
-    }
-
-    pub fn gear_in_words(&self) -> String {
-        let gear = self.gear.map_or("custom", Gear::as_str);
-        format!(
-            "{gear}: a turn runs smart from a {:.0}% chance that it needs to",
-            self.threshold * 100.0
-        )
-    }
-
-    pub fn line(&self) -> String {
-        format!("{} tier, routing {}", self.tier, self.mode)
+/// The decision service, or else the Judge's routes.
+pub fn judge_names(settings: &Settings) -> Vec<Route> {
+    match &settings.decision_service {
+        Some(service) => vec![service.route.clone()],
+        None => settings.judge_routes().iter().map(|it| it.route.clone()).collect(),
     }
 }
 
 impl Proxy {
-    pub(super) async fn describe_session(&self, session: &Session, _caller: &Caller) -> String {
-        let last = session
-            .last_decision
-            .as_ref()
-            .map_or_else(|| "none yet".to_owned(), |it| describe(it, true));
-        format!("{}\nGear: {}\nLast decision: {last}", session.line(), session.gear_in_words())
+    /// The ledger, with what was recorded just now unless the database is too slow to take it.
+    pub async fn history(&self) -> &History {
+        let _ = timeout(LEDGER_PATIENCE, self.ledger.flush()).await;
+        self.ledger.history()
+    }
+
+    /// As much as `viewer` may see, with the spend that `filter` covers.
+    pub async fn status(
+        &self,
+        viewer: &Caller,
+        filter: Filter,
+        zone: TimeZone,
+        sessions: &[Handle],
+    ) -> Status {
+        let query = ReportQuery { filter, by: Some(Grouping::Tier), zone, max_sessions: 0 };
+        let spend = async { timeout(LEDGER_PATIENCE, self.history().await.report(&query)).await };
+        let (spend, sessions) = tokio::join!(spend, self.sessions(sessions));
+
+        let (settings, access, now) = (self.settings(), viewer.access(), Timestamp::now());
+        let policy = Policy::new(&settings.config, access.gear);
+        let chain = |tier| access.chain(tier, &settings).map(|it| it.route.clone()).collect();
+        let mut judge = judge_names(&settings);
+        judge.retain(|route| access.allows_provider(route.provider()));
+        let mut notes = Vec::new();
+        if viewer.is_operator() {
+            notes.extend_from_slice(settings.notes());
+            notes.extend(self.keys.problem().map(|it| format!("the keys cannot be read: {it}")));
+            notes.extend(
+                self.config_problem
+                    .load_full()
+                    .map(|it| format!("the last good config is in force: {it}")),
+            );
+        }
+        Status {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            now,
+            mode: settings.config.routing.mode,
+            gear: policy.gear,
+            threshold: policy.threshold,
+            orchestration: settings.config.orchestration.mode,
+            tiers: Tier::ALL.iter().map(|tier| (*tier, chain(*tier))).collect(),
+            judge,
+            routes: self.routes(&settings, viewer, now),
+            spend: spend.ok().and_then(Result::ok),
+            ledger: viewer.is_operator().then(|| self.ledger.health()),
+            notes,
+            sessions,
+        }
     }
 }

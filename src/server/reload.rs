@@ -39,7 +39,10 @@ fn reload(sources: &Sources, proxy: &Proxy) {
             proxy.replace_settings(settings);
             tracing::info!("reloaded the config");
         }
-        Err(error) => tracing::error!("keeping the last good config: {error}"),
+        Err(error) => {
+            tracing::error!("keeping the last good config: {error}");
+            proxy.keep_settings(error.to_string());
+        }
     }
 }
 

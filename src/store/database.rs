@@ -11,6 +11,7 @@ pub(super) mod testing;
 mod tests;
 mod value;
 
+pub use files::write_private;
 use std::{
     io,
     path::{Path, PathBuf},

@@ -10,6 +10,7 @@ mod filter;
 mod report;
 mod rows;
 mod spool;
+mod steps;
 mod sums;
 pub mod table;
 #[cfg(test)]
@@ -29,6 +30,7 @@ pub use report::{
     TierShare, Tokens, UnknownCalls,
 };
 use serde::{Deserialize, Serialize};
+pub use steps::Step;
 pub use timeline::{Event, TaskSpend, Timeline, Worker};
 use tokio::sync::{Notify, mpsc, oneshot};
 pub use turns::{Spent, Turn};

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     domain::{Capability, Depth, Distribution, Tier, Verdict},
-    judge::{Evidence, Subject},
+    judge::{Evidence, RUBRIC, Subject},
     wire::json::{Json, quote},
 };
 
@@ -30,8 +30,7 @@ static WORKER_QUESTIONS: LazyLock<String> = LazyLock::new(|| questions_without("
 
 fn questions_without(unasked: &str) -> String {
     let Rubric { ground_rules, mut questions } =
-        toml::from_str(include_str!("../../../config/prompts/rubric.toml"))
-            .expect("the embedded rubric is valid");
+        toml::from_str(RUBRIC).expect("the embedded rubric is valid");
     questions.remove(unasked);
     for question in questions.values_mut() {
         question.instructions = format!("{} {ground_rules}", question.instructions);

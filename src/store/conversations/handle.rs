@@ -21,7 +21,10 @@ use super::{
     record::{Identity, Kind, Record},
     replica::{Replica, Synced},
 };
-use crate::{conversation::Conversation, domain::Id};
+use crate::{
+    conversation::Conversation,
+    domain::{Id, Timestamp},
+};
 
 #[derive(Clone)]
 pub struct Handle(pub(super) Arc<Cell>);
@@ -104,6 +107,11 @@ impl Handle {
 
     pub fn is_worker(&self) -> bool {
         self.0.identity.worker.is_some()
+    }
+
+    /// When its latest request arrived.
+    pub fn seen(&self) -> Timestamp {
+        self.view(|record| record.seen)
     }
 
     pub fn read<R>(&self, read: impl FnOnce(&Conversation) -> R) -> R {

@@ -82,6 +82,10 @@ impl KeyRing {
         self.0.view.load().by_hash.get(&hash(secret)).cloned()
     }
 
+    pub fn named(&self, name: &str) -> Option<Arc<Key>> {
+        self.0.view.load().by_hash.values().find(|key| *key.name == *name).cloned()
+    }
+
     /// True once any key has existed, and while that cannot be ruled out.
     pub fn is_required(&self) -> bool {
         self.0.view.load().required

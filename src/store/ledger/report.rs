@@ -3,7 +3,7 @@
 mod figures;
 mod render;
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use figures::Tally;
 pub use figures::{Figures, Overhead, OverheadPart, TierCalls, TierShare, Tokens, UnknownCalls};
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     domain::{NanoUsd, Timestamp, named_enum},
-    store::database::{Connection, DatabaseError, values},
+    store::database::{Connection, DatabaseError, Value, values},
 };
 
 const HOUR_MS: u64 = 4 * QUARTER_MS;
@@ -146,6 +146,20 @@ impl History {
         Ok(rows)
     }
 
+    /// All that the sessions with these names have used, under any key.
+    pub async fn sessions(&self, names: &[Arc<str>]) -> Result<Vec<ReportRow>, DatabaseError> {
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        let places: Vec<_> = (5..).take(names.len()).map(|place| format!("${place}")).collect();
+        let condition = format!("AND name IN ({})", places.join(", "));
+        let filter = Filter::default();
+        let mut reader = self.reader(&filter).await?;
+        let groups = reader.sessions(&condition, names.iter().map(Value::from).collect()).await?;
+        reader.connection.commit().await?;
+        Ok(rows(groups))
+    }
+
     /// Every key that has made a call this month, or the one given.
     pub async fn spend(
         &self,
@@ -263,9 +277,19 @@ impl Reader<'_> {
             "AND (name, key) IN (SELECT name, key FROM totals WHERE {IN_RANGE} \
              GROUP BY name, key ORDER BY {rank} DESC, name, key LIMIT $5)"
         );
+        self.sessions(&top, values![limit].into()).await
+    }
+
+    /// `more` fills in the condition's parameters, from `$5` on.
+    async fn sessions(
+        &mut self,
+        condition: &str,
+        more: Vec<Value>,
+    ) -> Result<Groups, DatabaseError> {
         let Range { start, end } = self.period;
-        let values = values![Series::SessionQuarters as i64, start, end, self.key, limit];
-        let (sql, mut groups) = (select(&["name", "key"], &top), Groups::new());
+        let values = values![Series::SessionQuarters as i64, start, end, self.key];
+        let values = values.into_iter().chain(more);
+        let (sql, mut groups) = (select(&["name", "key"], condition), Groups::new());
         let read = self.connection.each(&sql, values, |row| {
             let label = Label { start: None, name: row.get()?, key: Some(row.get()?) };
             groups.entry(label).or_default().read(row)

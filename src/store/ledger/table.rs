@@ -1,5 +1,7 @@
 //! Plain-text tables for a terminal.
 
+use crate::domain::NanoUsd;
+
 const MAX_CELL_CHARS: usize = 80;
 
 /// The first `text_columns` are aligned left and the rest right.
@@ -24,16 +26,27 @@ pub fn render(rows: &[Vec<String>], text_columns: usize) -> String {
     text
 }
 
-/// A session id comes from a client, and must not move the cursor or reorder the line.
 fn inert(cell: &str) -> String {
+    match cell.char_indices().nth(MAX_CELL_CHARS) {
+        Some((end, _)) => printable(&cell[..end]) + "…",
+        None => printable(cell),
+    }
+}
+
+/// Outside text, such as a session id, must not move the cursor or reorder the line.
+pub fn printable(outside: &str) -> String {
     let mut text = String::new();
-    for c in cell.chars().take(MAX_CELL_CHARS) {
+    for c in outside.chars() {
         match c {
             '"' | '\'' | '\\' => text.push(c),
             _ => text.extend(c.escape_debug()),
         }
     }
-    if cell.chars().nth(MAX_CELL_CHARS).is_some() { text + "…" } else { text }
+    text
+}
+
+pub fn money(amount: Option<NanoUsd>) -> String {
+    amount.map_or("unknown".into(), |amount| amount.to_string())
 }
 
 /// `1,234,567`.

@@ -3,7 +3,7 @@
 use super::{Figures, Grouping, Report};
 use crate::{
     domain::NanoUsd,
-    store::ledger::table::{self, counted, grouped},
+    store::ledger::table::{self, counted, grouped, money},
 };
 
 type Column = (&'static str, fn(&Figures) -> String);
@@ -155,10 +155,6 @@ fn percent(share: Option<f64>) -> String {
 
 fn tokens(count: Option<u64>) -> String {
     count.map_or("unknown".into(), grouped)
-}
-
-fn money(amount: Option<NanoUsd>) -> String {
-    amount.map_or("unknown".into(), |amount| amount.to_string())
 }
 
 fn dollars(amount: Option<NanoUsd>) -> String {

@@ -1,0 +1,146 @@
+//! The admin API, which the CLI and the dashboard are built on. `docs/api.md` describes it.
+
+mod config;
+mod error;
+mod extract;
+mod feed;
+mod judge;
+mod keys;
+mod ledger;
+pub mod replay;
+mod rights;
+mod sessions;
+mod status;
+pub mod token;
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    body::Body,
+    extract::DefaultBodyLimit,
+    response::IntoResponse,
+    routing::{delete, get, post, put},
+};
+pub use error::Error;
+pub use extract::Period;
+use http::{HeaderValue, header};
+pub use rights::Rights;
+use token::Presence;
+use tokio::sync::{Semaphore, watch};
+use tower::ServiceExt;
+
+use crate::{
+    config::Sources,
+    proxy::{Proxy, Response},
+};
+
+pub const PREFIX: &str = "/router/v1";
+const MAX_BODY: usize = 256 << 10;
+const MAX_WATCHERS: usize = 256;
+/// Until an answer begins, reading its body included.
+const TIME_LIMIT: Duration = Duration::from_secs(120);
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Admin {
+    shared: Arc<Shared>,
+    router: Router,
+}
+
+struct Shared {
+    proxy: Arc<Proxy>,
+    sources: Option<Sources>,
+    presence: Presence,
+    watchers: Arc<Semaphore>,
+    closing: watch::Sender<bool>,
+}
+
+type State = axum::extract::State<Arc<Shared>>;
+type Answer<T> = Result<axum::Json<T>, Error>;
+
+impl Admin {
+    /// Leaves the token and `address` under `data_dir` for the CLI, if it can.
+    pub fn open(proxy: Arc<Proxy>, sources: Option<Sources>, address: SocketAddr) -> Self {
+        let shared = Arc::new(Shared {
+            presence: Presence::announce(proxy.settings().data_dir(), address),
+            proxy,
+            sources,
+            watchers: Arc::new(Semaphore::new(MAX_WATCHERS)),
+            closing: watch::Sender::new(false),
+        });
+        let router = Router::new().nest(PREFIX, routes()).fallback(error::no_such_endpoint);
+        let router = router.layer(DefaultBodyLimit::max(MAX_BODY)).with_state(shared.clone());
+        Self { shared, router }
+    }
+
+    /// Answers a request whose path starts with `/router/`.
+    pub async fn answer(&self, request: http::Request<Body>) -> Response {
+        let challenge = request.headers().get(token::CHALLENGE);
+        let proof = challenge.and_then(|it| self.shared.presence.prove(it.as_bytes()));
+        let answer = tokio::time::timeout(TIME_LIMIT, self.router.clone().oneshot(request));
+        let mut response = match answer.await {
+            Ok(Ok(response)) => response,
+            Err(_) => Error::unavailable("the request took too long").into_response(),
+        };
+        let headers = response.headers_mut();
+        headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        if let Some(proof) = proof {
+            headers.insert(token::PROOF, proof);
+        }
+        response
+    }
+
+    /// Who is asking. `/metrics` goes on to [`Rights::may_read`].
+    pub async fn rights(&self, headers: &http::HeaderMap) -> Result<Rights, Error> {
+        self.shared.rights(headers).await
+    }
+
+    /// All that a page with no data in it can ask for, since a browser sends it no bearer token.
+    pub fn check_host(&self, headers: &http::HeaderMap) -> Result<(), Error> {
+        self.shared.check_host(headers)
+    }
+
+    /// The dashboard's address, with the token where no server or log sees it.
+    pub fn sign_in_link(&self) -> String {
+        self.shared.presence.sign_in_link()
+    }
+
+    /// Ends the live feeds, which would otherwise hold up a shutdown.
+    pub fn close_feeds(&self) {
+        self.shared.closing.send_replace(true);
+    }
+
+    /// Tells the CLI that this server is gone.
+    pub fn withdraw(&self) {
+        self.shared.presence.withdraw();
+    }
+}
+
+fn routes() -> Router<Arc<Shared>> {
+    Router::new()
+        .route("/whoami", get(status::whoami))
+        .route("/status", get(status::status))
+        .route("/cooldowns/reset", post(status::reset_cooldowns))
+        .route("/events", get(feed::events))
+        .route("/report", get(ledger::report))
+        .route("/feedback", get(ledger::feedback))
+        .route("/decisions", get(ledger::decisions))
+        .route("/decisions/{id}", get(ledger::decision))
+        .route("/decisions/{id}/rating", put(ledger::rate).delete(ledger::clear_rating))
+        .route("/replay", post(ledger::replay))
+        .route("/sessions", get(sessions::list))
+        .route("/sessions/{name}", get(sessions::one).patch(sessions::control))
+        .route("/sessions/{name}/timeline", get(sessions::timeline))
+        .route("/judge", get(judge::describe))
+        .route("/judge/stats", get(ledger::judge_stats))
+        .route("/judge/test", post(judge::test))
+        .route("/workers/preview", post(judge::preview))
+        .route("/config", get(config::view).patch(config::edit))
+        .route("/providers/{name}/models", get(config::models))
+        .route("/keys", get(keys::list).post(keys::add))
+        .route("/keys/{name}", delete(keys::revoke))
+        .route("/keys/{name}/limits", put(keys::limit))
+        .method_not_allowed_fallback(error::wrong_method)
+}

@@ -1,0 +1,93 @@
+//! Ledger entries as they happen.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use axum::response::{
+    IntoResponse, Response,
+    sse::{Event, Sse},
+};
+use futures_util::{StreamExt, stream};
+use http::HeaderMap;
+use serde_json::json;
+use tokio::{
+    sync::{
+        OwnedSemaphorePermit,
+        broadcast::{Receiver, error::RecvError},
+    },
+    time::{Instant, sleep_until},
+};
+
+use super::{Error, Rights, Shared, State, extract::Query, sessions::Whose};
+use crate::store::ledger::Entry;
+
+const HEARTBEAT: Duration = Duration::from_secs(15);
+
+struct Watcher {
+    shared: Arc<Shared>,
+    entries: Receiver<Arc<Entry>>,
+    headers: HeaderMap,
+    key: Option<String>,
+    _place: OwnedSemaphorePermit,
+}
+
+pub(super) async fn events(
+    shared: State,
+    rights: Rights,
+    headers: HeaderMap,
+    Query(whose): Query<Whose>,
+) -> Result<Response, Error> {
+    let place = shared.watchers.clone().try_acquire_owned();
+    let watcher = Watcher {
+        _place: place.map_err(|_| Error::unavailable("too many feeds are open"))?,
+        key: rights.scope(whose.key.as_deref())?,
+        entries: shared.proxy.subscribe(),
+        headers,
+        shared: shared.0.clone(),
+    };
+    let events = stream::unfold(watcher, |mut it| async { Some((it.next().await?, it)) });
+    let mut closing = shared.closing.subscribe();
+    let closed = async move { drop(closing.wait_for(|closing| *closing).await) };
+    let events = stream::iter([heartbeat()]).chain(events.take_until(closed));
+    Ok(([("x-accel-buffering", "no")], Sse::new(events.map(Ok::<_, Infallible>))).into_response())
+}
+
+impl Watcher {
+    async fn next(&mut self) -> Option<Event> {
+        let quiet_until = Instant::now() + HEARTBEAT;
+        let event = loop {
+            let entry = tokio::select! {
+                entry = self.entries.recv() => entry,
+                () = sleep_until(quiet_until) => break heartbeat(),
+            };
+            match entry {
+                Ok(entry) => match self.event(&entry) {
+                    Some(event) => break event,
+                    None => continue,
+                },
+                Err(RecvError::Lagged(missed)) => {
+                    let data = json!({"missed": missed}).to_string();
+                    break Event::default().event("lagged").data(data);
+                }
+                Err(RecvError::Closed) => return None,
+            }
+        };
+        // Since the feed opened, its key may have been revoked, or the first key added.
+        self.shared.rights(&self.headers).await.ok().map(|_| event)
+    }
+
+    fn event(&self, entry: &Entry) -> Option<Event> {
+        let named = |name, key: &str| {
+            let visible = self.key.as_deref().is_none_or(|own| own == key);
+            visible.then(|| Event::default().event(name))
+        };
+        match entry {
+            Entry::Call(it) => named("call", &it.key)?.json_data(it).ok(),
+            Entry::Decision(it) => named("decision", &it.key)?.json_data(it).ok(),
+            Entry::Audit(it) => named("audit", &it.key)?.json_data(it).ok(),
+        }
+    }
+}
+
+fn heartbeat() -> Event {
+    Event::default().comment("")
+}

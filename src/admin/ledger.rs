@@ -1,0 +1,147 @@
+//! Reports, decisions, ratings and replays. Each includes what was recorded just now.
+
+use axum::Json;
+use serde::Deserialize;
+
+use super::{
+    Answer, Error, Period, Rights, State,
+    extract::{Body, Path, Query, with_period},
+    replay::{self, Replay},
+    rights::Reader,
+};
+use crate::{
+    config::edit::Change,
+    domain::{Gear, Id, Rating, Timestamp},
+    store::ledger::{
+        Cursor, DecisionPage, DecisionQuery, FeedbackReport, Grouping, JudgeStats, RateError,
+        RatedDecision, Report, ReportQuery,
+    },
+};
+
+const MAX_REPORT_SESSIONS: u32 = 1000;
+
+with_period!(
+    pub(super) struct Grouped {
+        by: Option<Grouping>,
+        limit: Option<u32>,
+    }
+);
+
+pub(super) async fn report(
+    shared: State,
+    rights: Rights,
+    Query(wanted): Query<Grouped>,
+) -> Answer<Report> {
+    let (period, usual) = (wanted.period(), ReportQuery::default());
+    let query = ReportQuery {
+        filter: rights.filter(&period)?,
+        by: wanted.by,
+        zone: period.zone()?,
+        max_sessions: wanted.limit.unwrap_or(usual.max_sessions).min(MAX_REPORT_SESSIONS),
+    };
+    Ok(Json(shared.proxy.history().await.report(&query).await?))
+}
+
+pub(super) async fn feedback(
+    shared: State,
+    rights: Rights,
+    Query(period): Query<Period>,
+) -> Answer<FeedbackReport> {
+    let filter = rights.filter(&period)?;
+    Ok(Json(shared.proxy.history().await.feedback(&filter).await?))
+}
+
+pub(super) async fn judge_stats(
+    shared: State,
+    rights: Rights,
+    Query(period): Query<Period>,
+) -> Answer<JudgeStats> {
+    let filter = rights.filter(&period)?;
+    Ok(Json(shared.proxy.history().await.judge_stats(&filter).await?))
+}
+
+with_period!(
+    pub(super) struct Page {
+        session: Option<String>,
+        before: Option<Cursor>,
+        limit: Option<u32>,
+    }
+);
+
+pub(super) async fn decisions(
+    shared: State,
+    rights: Rights,
+    Query(page): Query<Page>,
+) -> Answer<DecisionPage> {
+    let query = DecisionQuery {
+        filter: rights.filter(&page.period())?,
+        session: page.session,
+        before: page.before,
+        limit: page.limit.unwrap_or(DecisionQuery::default().limit),
+    };
+    Ok(Json(shared.proxy.history().await.decisions(&query).await?))
+}
+
+pub(super) async fn decision(
+    shared: State,
+    rights: Rights,
+    Path(id): Path<Id>,
+) -> Answer<RatedDecision> {
+    let key = rights.scope(None)?;
+    let found = shared.proxy.history().await.decision(key.as_deref(), id).await?;
+    Ok(Json(found.ok_or(RateError::NotFound(id))?))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Rated {
+    rating: Rating,
+}
+
+pub(super) async fn rate(
+    shared: State,
+    rights: Rights,
+    Path(id): Path<Id>,
+    Body(Rated { rating }): Body<Rated>,
+) -> Answer<RatedDecision> {
+    set_rating(shared, rights, id, Some(rating)).await
+}
+
+pub(super) async fn clear_rating(
+    shared: State,
+    rights: Rights,
+    Path(id): Path<Id>,
+) -> Answer<RatedDecision> {
+    set_rating(shared, rights, id, None).await
+}
+
+async fn set_rating(
+    shared: State,
+    rights: Rights,
+    id: Id,
+    rating: Option<Rating>,
+) -> Answer<RatedDecision> {
+    let key = rights.scope(None)?;
+    if key.is_none() {
+        rights.may_write()?;
+    }
+    let history = shared.proxy.history().await;
+    Ok(Json(history.rate(key.as_deref(), id, rating, Timestamp::now()).await?))
+}
+
+with_period!(
+    pub(super) struct WhatIf {
+        gear: Option<Gear>,
+        changes: Vec<Change>,
+    }
+);
+
+pub(super) async fn replay(
+    shared: State,
+    _: Reader,
+    Body(what_if): Body<WhatIf>,
+) -> Result<Json<Replay>, Error> {
+    let (settings, filter) = (shared.proxy.settings(), what_if.period().filter()?);
+    let history = shared.proxy.history().await;
+    Ok(Json(replay::run(history, &settings, &filter, what_if.gear, what_if.changes).await?))
+}

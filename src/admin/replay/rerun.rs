@@ -1,0 +1,181 @@
+//! Takes each conversation's turns through the router's own decision code a second time.
+
+use std::sync::Arc;
+
+use super::{Outcome, Replay};
+use crate::{
+    config::{Config, Settings},
+    conversation::NAMED_BY_CLIENT,
+    domain::{
+        Action, DecisionRecord, HoldCause, Id, NanoUsd, Price, Route, Tier, Timestamp, Usage,
+    },
+    router::{
+        decision::{Memory, Policy},
+        warmth::with_cache_read,
+    },
+    store::ledger::Step,
+};
+
+pub(super) struct Rerun<'a> {
+    settings: &'a Settings,
+    config: &'a Config,
+    /// Otherwise each turn keeps the gear that its session or key had.
+    sets_gear: bool,
+    /// Otherwise each turn keeps the threshold that it had.
+    sets_threshold: bool,
+    /// Earlier turns only build up state.
+    since: Timestamp,
+    conversation: Conversation,
+    replay: Replay,
+}
+
+#[derive(Default)]
+struct Conversation {
+    name: Option<(Arc<str>, Id)>,
+    memory: Memory,
+    /// Where the last judged turn really ran.
+    recorded_tier: Option<Tier>,
+    last: Option<LastStep>,
+}
+
+struct LastStep {
+    at: Timestamp,
+    prompt: u64,
+    recorded: Route,
+    replayed: Route,
+}
+
+impl<'a> Rerun<'a> {
+    pub(super) fn new(
+        settings: &'a Settings,
+        config: &'a Config,
+        changed: &[String],
+        since: Timestamp,
+    ) -> Self {
+        let sets = |keys: &[&str]| changed.iter().any(|key| keys.contains(&key.as_str()));
+        let sets_gear = sets(&["routing.gear", "routing.rework_penalty"]);
+        let cache = ["routing.cache", "routing.cache.enabled", "routing.cache.same_family_penalty"];
+        let sets_threshold = sets_gear || sets(&cache);
+        let (conversation, replay) = Default::default();
+        Self { settings, config, sets_gear, sets_threshold, since, conversation, replay }
+    }
+
+    /// Turns come one conversation after another, each oldest first.
+    pub(super) fn take(&mut self, turn: &DecisionRecord, steps: &[Step]) {
+        let name = Some((turn.key.clone(), turn.conversation));
+        if self.conversation.name != name {
+            self.conversation = Conversation { name, ..Conversation::default() };
+        }
+        let (tier, action, overpays) = match turn.threshold {
+            Some(threshold) => self.decide(turn, threshold),
+            None => (turn.tier, turn.action, false),
+        };
+        let counts = turn.at >= self.since;
+        if counts {
+            self.replay.turns += 1;
+            self.replay.judged_turns += u64::from(turn.threshold.is_some());
+            self.replay.changed_turns += u64::from(tier != turn.tier);
+            self.replay.recorded.count(turn.tier, turn.action);
+            self.replay.replayed.count(tier, action);
+        }
+        for step in steps {
+            // A step that overflowed to smart would have done so again.
+            let moved = tier.filter(|_| tier != turn.tier && tier != step.tier);
+            let cost = self.run(step, moved, overpays);
+            if step.answered && turn.why != NAMED_BY_CLIENT {
+                self.conversation.memory.note_reply(step.at);
+            }
+            match step.cost.zip(cost) {
+                _ if !counts => {}
+                Some((was, would)) => {
+                    *self.replay.recorded.cost_usd.get_or_insert_default() += was;
+                    *self.replay.replayed.cost_usd.get_or_insert_default() += would;
+                }
+                None => self.replay.unknown_calls += 1,
+            }
+        }
+    }
+
+    pub(super) fn finish(self) -> Replay {
+        self.replay
+    }
+
+    fn decide(&mut self, turn: &DecisionRecord, threshold: f64) -> (Option<Tier>, Action, bool) {
+        let mut policy = Policy::new(self.config, turn.gear.filter(|_| !self.sets_gear));
+        if !self.sets_threshold {
+            policy.threshold = threshold;
+        }
+        let conversation = &mut self.conversation;
+        // What led here is not on record: a branch, lost state, or rows past their retention.
+        // With no window to weigh it by, a downgrade is taken as earned.
+        let is_gap = conversation.recorded_tier != turn.previous_tier;
+        let earned = is_gap && turn.action == Action::Downgrade;
+        if is_gap {
+            conversation.memory = Memory::default();
+            conversation.memory.tier = turn.previous_tier.filter(|_| !earned).unwrap_or(Tier::Fast);
+        }
+        conversation.recorded_tier = turn.tier;
+        let verdict = turn.verdict.as_ref().ok_or(turn.hold.unwrap_or(HoldCause::Unavailable));
+        let decision = conversation.memory.decide(verdict, &policy, turn.at);
+        let action = match decision.tier {
+            Tier::Fast if earned => Action::Downgrade,
+            Tier::Smart if earned => Action::Stay,
+            _ => decision.action,
+        };
+        (Some(decision.tier), action, decision.overpays())
+    }
+
+    /// What the step would have cost, on the first route of the tier that it has `moved` to.
+    fn run(&mut self, step: &Step, moved: Option<Tier>, overpays: bool) -> Option<NanoUsd> {
+        let usage = step.usage?;
+        if usage == Usage::default() {
+            return step.cost;
+        }
+        let first = |tier| Some(&self.settings.tier(tier).first()?.route);
+        let route = moved.map_or(Some(&step.route), first)?;
+        let would_use = self.with_replayed_cache(step, usage, route);
+        let price = |route: &Route| -> Option<Price> {
+            self.settings.target(route)?.price(usage.prompt(), step.at)
+        };
+        if overpays
+            && moved.or(step.tier) == Some(Tier::Smart)
+            && let Some((smart, fast)) = price(route).zip(first(Tier::Fast).and_then(price))
+        {
+            self.conversation.memory.note_overpaid_step(&would_use, &smart, &fast);
+        }
+        self.conversation.last = Some(LastStep {
+            at: step.at,
+            prompt: usage.prompt(),
+            recorded: step.route.clone(),
+            replayed: route.clone(),
+        });
+        if (route, would_use) == (&step.route, usage) {
+            return step.cost;
+        }
+        Some(price(route)?.cost(&would_use))
+    }
+
+    /// Adds the cold start of a switch that only the replay makes, and takes away that of one
+    /// that only the recording made.
+    fn with_replayed_cache(&self, step: &Step, usage: Usage, route: &Route) -> Usage {
+        let Some(last) = &self.conversation.last else { return usage };
+        let lifetime = self.settings.config.routing.cache.idle_boundary;
+        let would_hit = step.began.since(last.at) <= lifetime && usage.prompt() >= last.prompt;
+        match (last.recorded != step.route, last.replayed != *route) {
+            (false, true) => {
+                let cache_write = usage.cache_write.saturating_add(usage.cache_read);
+                Usage { cache_read: 0, cache_write, ..usage }
+            }
+            (true, false) if would_hit => with_cache_read(&usage, last.prompt),
+            _ => usage,
+        }
+    }
+}
+
+impl Outcome {
+    fn count(&mut self, tier: Option<Tier>, action: Action) {
+        self.fast_turns += u64::from(tier == Some(Tier::Fast));
+        self.smart_turns += u64::from(tier == Some(Tier::Smart));
+        self.switches += u64::from(matches!(action, Action::Upgrade | Action::Downgrade));
+    }
+}

@@ -1,0 +1,100 @@
+//! Who is asking, and what they may see and change.
+
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use http::{HeaderMap, StatusCode, request::Parts};
+
+use super::{Error, Period, Shared};
+use crate::{
+    domain::Api,
+    proxy::{Caller, check_local, presented_secrets},
+    store::ledger::Filter,
+};
+
+#[derive(Clone)]
+pub struct Rights {
+    pub(super) caller: Caller,
+    has_token: bool,
+}
+
+/// Rights that let a handler see every key's traffic and the config.
+pub(super) struct Reader;
+/// Rights that let a handler change things and spend money.
+pub(super) struct Writer(pub Rights);
+
+impl Shared {
+    pub(super) async fn rights(&self, headers: &HeaderMap) -> Result<Rights, Error> {
+        self.check_host(headers)?;
+        if presented_secrets(headers).any(|(secret, _)| self.presence.is_token(secret)) {
+            return Ok(Rights { caller: Caller::default(), has_token: true });
+        }
+        let caller = self.proxy.authenticate(headers, &self.proxy.settings(), Api::Chat).await?;
+        // What was meant for the admin API must never be taken for a provider's key and sent on.
+        Ok(Rights { caller: Caller { auth: Default::default(), ..caller }, has_token: false })
+    }
+
+    pub(super) fn check_host(&self, headers: &HeaderMap) -> Result<(), Error> {
+        if self.proxy.keys.is_required() { Ok(()) } else { Ok(check_local(headers)?) }
+    }
+}
+
+impl Rights {
+    pub fn may_read(&self) -> Result<(), Error> {
+        if self.caller.is_operator() {
+            return Ok(());
+        }
+        let message = "this needs an admin key or the admin token; an ordinary key sees only its \
+                       own sessions, decisions and usage";
+        Err(Error::new(StatusCode::FORBIDDEN, message))
+    }
+
+    pub fn may_write(&self) -> Result<(), Error> {
+        if self.has_token || self.caller.key.is_some() {
+            return self.may_read();
+        }
+        let message = "changes need the admin token as a bearer token; it is in the file \
+                       admin-token under server.data_dir, and `shift-router dashboard` signs in with it";
+        Err(Error::new(StatusCode::UNAUTHORIZED, message))
+    }
+
+    /// The key whose traffic a query covers. None is every key's.
+    pub(super) fn scope(&self, asked: Option<&str>) -> Result<Option<String>, Error> {
+        let own = &**self.caller.name();
+        match self.may_read() {
+            Ok(()) => Ok(asked.map(str::to_owned)),
+            Err(refusal) if asked.is_some_and(|asked| asked != own) => Err(refusal),
+            Err(_) => Ok(Some(own.to_owned())),
+        }
+    }
+
+    pub(super) fn filter(&self, period: &Period) -> Result<Filter, Error> {
+        Ok(Filter { key: self.scope(period.key.as_deref())?, ..period.filter()? })
+    }
+}
+
+impl FromRequestParts<Arc<Shared>> for Rights {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self, Error> {
+        shared.rights(&parts.headers).await
+    }
+}
+
+impl FromRequestParts<Arc<Shared>> for Reader {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self, Error> {
+        let rights = shared.rights(&parts.headers).await?;
+        rights.may_read().map(|()| Self)
+    }
+}
+
+impl FromRequestParts<Arc<Shared>> for Writer {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self, Error> {
+        let rights = shared.rights(&parts.headers).await?;
+        rights.may_write().map(|()| Self(rights))
+    }
+}

@@ -1,0 +1,143 @@
+//! The admin token and the server's address, left under `data_dir` for their owner's CLI.
+//!
+//! A killed server leaves its address behind, and anyone may listen there next. So the CLI has the
+//! listener prove that it knows the token before sending it. The proof covers the address, so that
+//! one fetched from a real server elsewhere is of no use.
+
+use std::{
+    fs,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    path::{Path, PathBuf},
+};
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use http::HeaderValue;
+use ring::{hmac, rand};
+use secrecy::{ExposeSecret, SecretString};
+use subtle::ConstantTimeEq;
+
+use crate::store::database::write_private;
+
+pub const CHALLENGE: &str = "x-shift-challenge";
+pub const PROOF: &str = "x-shift-proof";
+pub const TOKEN_FILE: &str = "admin-token";
+pub const ADDRESS_FILE: &str = "address";
+/// That of 32 bytes in base64.
+const TOKEN_LEN: usize = 43;
+
+/// Where a server listens, and the token that it takes.
+pub struct Presence {
+    pub address: SocketAddr,
+    /// None if the system gave no random bytes.
+    token: Option<SecretString>,
+    data_dir: PathBuf,
+}
+
+impl Presence {
+    /// Keeps the token of an earlier run, so that a restart signs nobody out.
+    pub(super) fn announce(data_dir: &Path, mut address: SocketAddr) -> Self {
+        if address.ip().is_unspecified() {
+            let (v4, v6) = (Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into());
+            address.set_ip(if address.is_ipv4() { v4 } else { v6 });
+        }
+        let token = saved_token(data_dir).or_else(random_text);
+        let write = |name, text: &str| write_private(&data_dir.join(name), text.as_bytes());
+        let written = write(TOKEN_FILE, token.as_deref().unwrap_or_default())
+            .and_then(|()| write(ADDRESS_FILE, &address.to_string()));
+        if let Err(error) = written {
+            tracing::warn!(
+                "cannot write to {}: {error}; commands will need SHIFT_ROUTER_URL and an admin key",
+                data_dir.display()
+            );
+        }
+        Self { address, token: token.map(Into::into), data_dir: data_dir.into() }
+    }
+
+    /// What the last server to start has left, unless it has since stopped in good order.
+    pub fn find(data_dir: &Path) -> Option<Self> {
+        let address = fs::read_to_string(data_dir.join(ADDRESS_FILE)).ok()?.trim().parse().ok()?;
+        Some(Self {
+            address,
+            token: Some(saved_token(data_dir)?.into()),
+            data_dir: data_dir.into(),
+        })
+    }
+
+    pub(super) fn withdraw(&self) {
+        if Self::find(&self.data_dir).is_some_and(|found| found.address == self.address) {
+            // A file that stays is found out by its missing proof.
+            let _ = fs::remove_file(self.data_dir.join(ADDRESS_FILE));
+        }
+    }
+
+    pub fn token(&self) -> Option<&str> {
+        self.token.as_ref().map(ExposeSecret::expose_secret)
+    }
+
+    pub(super) fn is_token(&self, secret: &str) -> bool {
+        self.token().is_some_and(|token| token.as_bytes().ct_eq(secret.as_bytes()).into())
+    }
+
+    pub fn prove(&self, challenge: &[u8]) -> Option<HeaderValue> {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, self.token()?.as_bytes());
+        let message = [self.address.to_string().as_bytes(), b"\n", challenge].concat();
+        URL_SAFE_NO_PAD.encode(hmac::sign(&key, &message)).try_into().ok()
+    }
+
+    pub fn sign_in_link(&self) -> String {
+        format!("http://{}/ui#token={}", self.address, self.token().unwrap_or_default())
+    }
+}
+
+pub fn random_text() -> Option<String> {
+    let bytes = rand::generate::<[u8; 32]>(&rand::SystemRandom::new()).ok()?;
+    Some(URL_SAFE_NO_PAD.encode(bytes.expose()))
+}
+
+/// None unless it is whole, and nobody else could have read it.
+fn saved_token(data_dir: &Path) -> Option<String> {
+    let path = data_dir.join(TOKEN_FILE);
+    #[cfg(unix)]
+    if std::os::unix::fs::MetadataExt::mode(&fs::metadata(&path).ok()?) & 0o007 != 0 {
+        return None;
+    }
+    let token = fs::read_to_string(path).ok()?.trim().to_owned();
+    (token.len() == TOKEN_LEN && URL_SAFE_NO_PAD.decode(&token).is_ok()).then_some(token)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn announce(data_dir: &Path, address: &str) -> Presence {
+        Presence::announce(data_dir, address.parse().unwrap())
+    }
+
+    #[test]
+    fn the_token_outlives_a_restart_and_a_proof_fits_one_address() {
+        let folder = tempfile::tempdir().unwrap();
+        let first = announce(folder.path(), "0.0.0.0:1");
+        let second = announce(folder.path(), "0.0.0.0:2");
+        let found = Presence::find(folder.path()).unwrap();
+        assert_eq!(found.address.to_string(), "127.0.0.1:2");
+        assert_eq!(first.token(), found.token());
+        assert_eq!(found.prove(b"x"), second.prove(b"x"));
+        assert_ne!(found.prove(b"x"), first.prove(b"x"));
+
+        first.withdraw();
+        assert!(Presence::find(folder.path()).is_some());
+        second.withdraw();
+        assert!(Presence::find(folder.path()).is_none());
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_token_that_anyone_could_read_is_replaced() {
+        use std::os::unix::fs::PermissionsExt;
+        let folder = tempfile::tempdir().unwrap();
+        let (first, file) = (announce(folder.path(), "[::]:1"), folder.path().join(TOKEN_FILE));
+        fs::set_permissions(&file, fs::Permissions::from_mode(0o644)).unwrap();
+        assert_ne!(announce(folder.path(), "[::]:1").token(), first.token());
+        assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
+    }
+}

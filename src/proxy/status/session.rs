@@ -1,0 +1,162 @@
+//! One session, as its main conversation stands.
+
+use std::{collections::HashSet, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+
+use super::LEDGER_PATIENCE;
+use crate::{
+    config::{RoutingMode, Settings, Slot, Switch},
+    conversation::Conversation,
+    domain::{AuditRecord, DecisionRecord, Gear, Id, NanoUsd, Route, Tier, Timestamp},
+    proxy::{Caller, Proxy},
+    store::{conversations::Handle, dollars, ledger::Figures},
+};
+
+/// How many conversations are looked through for sessions. Workers take up some.
+const SEARCH_DEPTH: usize = 2000;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Session {
+    pub session: Arc<str>,
+    pub key: Arc<str>,
+    pub last_at: Timestamp,
+    pub mode: RoutingMode,
+    pub tier: Tier,
+    pub gear: Option<Gear>,
+    pub threshold: f64,
+    pub verbose: bool,
+    pub force: Option<Slot>,
+    /// Recent decisions, oldest first. None is a hold.
+    pub window: Vec<Option<Tier>>,
+    pub downgrade_memory: usize,
+    /// What really answered last.
+    pub route: Option<Route>,
+    pub last_decision: Option<DecisionRecord>,
+    pub orchestration: Switch,
+    pub task: Option<TaskStatus>,
+    pub last_audit: Option<AuditRecord>,
+    /// Its workers and overhead included. None if it has made no call, or the ledger cannot say.
+    pub spend: Option<Figures>,
+}
+
+/// The latest orchestrated turn.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct TaskStatus {
+    pub decision: Id,
+    /// Whether no turn has followed it.
+    pub current: bool,
+    pub rounds: u32,
+    pub max_rounds: u32,
+    pub escalations: u32,
+    pub pending: u32,
+    pub done: u32,
+    pub failed: u32,
+    pub unknown: u32,
+    #[serde(with = "dollars")]
+    pub spend_usd: Option<NanoUsd>,
+    pub unpriced_calls: u32,
+    #[serde(with = "dollars")]
+    pub max_spend_usd: Option<NanoUsd>,
+    pub cap: Option<String>,
+}
+
+impl Proxy {
+    /// The main conversation of each session, latest first. No key means every key.
+    pub fn recent_sessions(&self, key: Option<&str>) -> Vec<Handle> {
+        main_conversations(self.conversations.recent(key, SEARCH_DEPTH))
+    }
+
+    /// The main conversation of each key's session of this name.
+    pub fn sessions_named(&self, key: Option<&str>, name: &str) -> Vec<Handle> {
+        main_conversations(self.conversations.in_session(key, name))
+    }
+
+    /// The key whose limits bind a conversation.
+    pub fn owner(&self, handle: &Handle) -> Caller {
+        Caller { key: self.keys.named(handle.key()), ..Caller::default() }
+    }
+
+    pub async fn session(&self, handle: &Handle) -> Session {
+        let mut session = [self.state_of(handle)];
+        self.add_spend(&mut session).await;
+        let [session] = session;
+        session
+    }
+
+    pub async fn sessions(&self, handles: &[Handle]) -> Vec<Session> {
+        let mut sessions: Vec<_> = handles.iter().map(|handle| self.state_of(handle)).collect();
+        self.add_spend(&mut sessions).await;
+        sessions
+    }
+
+    /// All but the spend, which takes a query.
+    pub(in crate::proxy) fn state_of(&self, handle: &Handle) -> Session {
+        let (settings, owner, last_at) = (self.settings(), self.owner(handle), handle.seen());
+        handle.read(|conversation| {
+            let Conversation { controls, memory, .. } = conversation;
+            let policy = conversation.policy(&settings, &owner.access());
+            Session {
+                session: handle.session().clone(),
+                key: handle.key().clone(),
+                last_at,
+                mode: controls.mode(&settings.config),
+                tier: memory.tier,
+                gear: policy.gear,
+                threshold: policy.threshold,
+                verbose: controls.shows_notices(&settings.config),
+                force: controls.force.clone(),
+                window: memory.window.iter().copied().collect(),
+                downgrade_memory: policy.downgrade_memory,
+                route: conversation.last_reply.as_ref().map(|it| it.author.route.clone()),
+                last_decision: conversation.latest_turn().map(|turn| turn.record.clone()),
+                orchestration: controls.orchestration(&settings.config),
+                task: latest_task(conversation, &settings),
+                last_audit: conversation.last_audit.clone(),
+                spend: None,
+            }
+        })
+    }
+
+    async fn add_spend(&self, sessions: &mut [Session]) {
+        let names: Vec<_> = sessions.iter().map(|it| it.session.clone()).collect();
+        let rows = timeout(LEDGER_PATIENCE, self.history().await.sessions(&names)).await;
+        for row in rows.ok().and_then(Result::ok).unwrap_or_default() {
+            let key = row.key.unwrap_or_default();
+            let own = sessions.iter_mut().find(|it| *it.session == row.name && *it.key == key);
+            if let Some(session) = own {
+                session.spend = Some(row.figures);
+            }
+        }
+    }
+}
+
+fn main_conversations(mut latest_first: Vec<Handle>) -> Vec<Handle> {
+    let mut seen = HashSet::new();
+    latest_first
+        .retain(|it| !it.is_worker() && seen.insert((it.key().clone(), it.session().clone())));
+    latest_first
+}
+
+fn latest_task(conversation: &Conversation, settings: &Settings) -> Option<TaskStatus> {
+    let mut turns = conversation.turns().rev().enumerate();
+    let (age, turn, task) = turns.find_map(|(age, turn)| Some((age, turn, turn.task.as_ref()?)))?;
+    let task = task.summary(&settings.config.orchestration);
+    let unpriced_calls = task.workers.iter().map(|worker| worker.unknown_calls).sum();
+    Some(TaskStatus {
+        decision: turn.record.id,
+        current: age == 0,
+        rounds: task.rounds,
+        max_rounds: task.max_rounds,
+        escalations: task.escalations,
+        pending: task.pending,
+        done: task.done,
+        failed: task.failed,
+        unknown: task.unknown,
+        spend_usd: Some(task.spend).filter(|it| *it != NanoUsd::ZERO || unpriced_calls == 0),
+        unpriced_calls,
+        max_spend_usd: task.max_spend,
+        cap: task.cap,
+    })
+}

@@ -1,0 +1,97 @@
+//! Asks the Judge outside any conversation. Its calls are accounted, and nothing else changes.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::{
+    Caller, Proxy, Refusal,
+    decide::ask_judge,
+    scope::{Mandate, Scope},
+};
+use crate::{
+    config::{RoutingMode, Slot},
+    conversation::{Conversation, Intent, Judged, Opening, Parent},
+    domain::{Api, Effort, HoldCause, Id, Route, Tier, Timestamp, Verdict},
+    judge::{Evidence, Subject},
+    wire::request::Request,
+};
+
+/// Where a worker would run.
+#[derive(Debug, Clone, Serialize)]
+pub struct Placement {
+    pub lane: Slot,
+    pub tier: Option<Tier>,
+    /// The route that it would try first.
+    pub route: Option<Route>,
+    pub effort: Option<Effort>,
+    pub why: String,
+    pub verdict: Option<Verdict>,
+    pub hold: Option<HoldCause>,
+}
+
+impl Proxy {
+    pub async fn try_judge(self: &Arc<Self>, caller: Caller, evidence: Evidence) -> Judged {
+        let scope = Scope::new(self.clone(), self.settings(), caller, None);
+        ask_judge(scope, Mandate::default(), evidence).await
+    }
+
+    /// Places a worker whose parent asked for the same `model`, in a conversation of its own that
+    /// is then thrown away.
+    pub async fn preview_placement(
+        self: &Arc<Self>,
+        caller: Caller,
+        task: &str,
+        model: &str,
+        orchestrated: bool,
+    ) -> Result<Placement, Refusal> {
+        let (settings, access, now) = (self.settings(), caller.access(), Timestamp::now());
+        let body = json!({"model": model, "messages": [{"role": "user", "content": task}]});
+        let request = Request::parse(Api::Chat, body.to_string().into())?;
+        let routing = settings.config.routing.mode == RoutingMode::Auto;
+        let intent = Intent::resolve(model, (routing, true), &settings, &access)?;
+        let opening = Opening {
+            settings: &settings,
+            access,
+            request: &request,
+            intent: &intent,
+            is_worker: true,
+            parent: Some(&Parent { orchestrated, lane: intent.pin.clone(), ..Parent::default() }),
+            held_by: None,
+            has_session_id: true,
+            fingerprint: None,
+            id: Id::default(),
+            key: caller.name(),
+            session: &"".into(),
+            conversation: Id::default(),
+            now,
+        };
+        let mut worker = Conversation::default();
+        let mut judged = None;
+        if worker.needs_judge(&opening) {
+            let evidence = Evidence::new(Subject::Worker, task, &[]);
+            judged = Some(self.try_judge(caller.clone(), evidence).await);
+        }
+        worker.open(&opening, judged.as_ref());
+        let turn = worker.latest_turn();
+        let turn = turn.ok_or_else(|| Refusal::with_status(500, "the worker was not placed"))?;
+        let target = match (&turn.home, &turn.lane) {
+            (Some(route), _) | (None, Slot::Route(route)) => settings.target(route),
+            (None, Slot::Tier(tier)) => {
+                let chain = access.chain(*tier, &settings);
+                let candidates = self.upstream.candidates(chain, &caller.auth, 0, now);
+                candidates.into_iter().next().map(|first| first.target)
+            }
+        };
+        Ok(Placement {
+            lane: turn.lane.clone(),
+            tier: turn.record.tier,
+            effort: target.as_ref().and_then(|it| turn.wish.level(it, &request, &settings)),
+            route: target.map(|it| it.route.clone()),
+            why: turn.record.why.clone(),
+            verdict: turn.record.verdict.clone(),
+            hold: turn.record.hold,
+        })
+    }
+}

@@ -1,0 +1,66 @@
+//! Asks a provider which models it has.
+
+use std::{sync::Arc, time::Duration};
+
+use serde_json::Value;
+
+use super::{CallerAuth, Candidate, Outgoing, Upstream, read_body};
+use crate::{
+    config::Target,
+    domain::{Api, Route},
+};
+
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+const MAX_MODELS: usize = 5000;
+
+impl Upstream {
+    /// The models of `target`'s provider, sorted, or else why not. It cools no route.
+    pub async fn list_models(&self, target: &Arc<Target>) -> Result<Vec<String>, String> {
+        let provider = &target.provider;
+        let candidate = Candidate::all(target, &CallerAuth::default(), 0).next();
+        let candidate = candidate.ok_or("it has no credential")?;
+        let mut url = provider.endpoint("/models");
+        let api = provider.apis.first().copied().unwrap_or(Api::Chat);
+        if api == Api::Messages {
+            // Anthropic lists twenty unless asked for more.
+            url.query_pairs_mut().append_pair("limit", "1000");
+        }
+        let outgoing = Outgoing { url, api, headers: Default::default(), body: Default::default() };
+        let fetch = async {
+            let response = self.send(&candidate, outgoing).await.map_err(|it| it.message)?;
+            if !response.status().is_success() {
+                return Err(format!("it answered {}", response.status()));
+            }
+            read_body(response.into_body(), TIME_LIMIT).await.map_err(|it| it.message)
+        };
+        let body = tokio::time::timeout(TIME_LIMIT, fetch).await;
+        let body = body.map_err(|_| "it did not answer in time")??;
+        Ok(names(&provider.name, &body).ok_or("its answer is not a list of models")?)
+    }
+}
+
+/// Together AI sends a bare list, and Gemini puts `models/` before each name.
+fn names(provider: &str, body: &[u8]) -> Option<Vec<String>> {
+    let body: Value = serde_json::from_slice(body).ok()?;
+    let ids =
+        body.get("data").unwrap_or(&body).as_array()?.iter().filter_map(|it| it["id"].as_str());
+    let route = |id: &str| format!("{provider}/{}", id.trim_start_matches("models/")).parse().ok();
+    let routes = ids.filter_map(route).take(MAX_MODELS);
+    let mut names: Vec<_> = routes.map(|route: Route| route.model().to_owned()).collect();
+    names.sort();
+    names.dedup();
+    Some(names)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::names;
+
+    #[test]
+    fn every_shape_of_list_gives_the_names_that_a_route_can_hold() {
+        let wrapped = br#"{"data":[{"id":"v/b"},{"id":"models/a"},{"id":"no good"},{"id":7}]}"#;
+        assert_eq!(names("p", wrapped).unwrap(), ["a", "v/b"]);
+        assert_eq!(names("p", br#"[{"id":"a"},{"id":"a"}]"#).unwrap(), ["a"]);
+        assert_eq!(names("p", br#"{"error":"no"}"#), None);
+    }
+}
