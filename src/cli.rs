@@ -5,12 +5,19 @@
 #[macro_use]
 mod output;
 
+mod client;
 mod completions;
+mod dashboard;
 mod demo;
 mod keys;
+mod rate;
+mod replay;
+mod report;
 mod serve;
 mod simulate;
 mod stand_in;
+mod status;
+mod watch;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -35,6 +42,18 @@ enum Command {
     Demo(demo::Args),
     /// Run the router
     Serve(serve::Args),
+    /// Show routing state, route health and today's spend
+    Status(status::Args),
+    /// Follow decisions as they are made
+    Watch(watch::Args),
+    /// Show calls, tokens, cost and savings for any period
+    Report(report::Args),
+    /// Say whether a decision suited its task
+    Rate(rate::Args),
+    /// Estimate what other routing settings would have cost
+    Replay(replay::Args),
+    /// Print a link that signs in to the dashboard
+    Dashboard,
     /// Add, list, limit and revoke the keys that clients use to reach the router
     Keys(keys::Args),
     /// Print a shell's completion script
@@ -60,6 +79,12 @@ impl Cli {
         match self.command {
             Command::Serve(args) => serve::run(args, sources).await,
             Command::Demo(args) => demo::run(args).await,
+            Command::Status(args) => status::run(args, sources).await,
+            Command::Watch(args) => watch::run(args, sources).await,
+            Command::Report(args) => report::run(args, sources).await,
+            Command::Rate(args) => rate::run(args, sources).await,
+            Command::Replay(args) => replay::run(args, sources).await,
+            Command::Dashboard => dashboard::run(sources).await,
             Command::Keys(args) => keys::run(args, sources).await,
             Command::Completions(args) => completions::run(args),
             Command::Simulate(args) => simulate::run(args).await,

@@ -16,7 +16,10 @@ use crate::{
         token::{self, Presence},
     },
     config::Sources,
-    store::{database::Database, ledger::{History, table::printable}},
+    store::{
+        database::Database,
+        ledger::{History, table::printable},
+    },
     upstream::broken_connection,
 };
 
@@ -66,7 +69,10 @@ impl Client {
         Ok(Self { http: http.build()?, base, secret: keys.admin.or(keys.ordinary), local: None })
     }
 
-    async fn local(http: reqwest::ClientBuilder, sources: &Sources) -> anyhow::Result<Option<Self>> {
+    async fn local(
+        http: reqwest::ClientBuilder,
+        sources: &Sources,
+    ) -> anyhow::Result<Option<Self>> {
         let Some(presence) = Presence::find(&sources.load_config()?.data_dir) else {
             return Ok(None);
         };

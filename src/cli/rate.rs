@@ -37,7 +37,9 @@ pub async fn run(args: Args, sources: Sources) -> anyhow::Result<()> {
     let rated: RatedDecision = match records {
         Records::Server(client) => {
             let method = if rating.is_some() { Method::PUT } else { Method::DELETE };
-            client.send(method, &format!("/decisions/{id}/rating"), &json!({"rating": rating})).await?
+            client
+                .send(method, &format!("/decisions/{id}/rating"), &json!({"rating": rating}))
+                .await?
         }
         Records::Ledger(history) => history.rate(None, id, rating, Timestamp::now()).await?,
     };
@@ -72,7 +74,9 @@ async fn latest_turn(records: &Records, session: Option<&str>) -> anyhow::Result
                 client.get("/decisions", &json!({"session": session, "limit": RECENT})).await?
             }
             Records::Ledger(history) => {
-                history.decisions(&DecisionQuery { session, limit: RECENT, ..Default::default() }).await?
+                history
+                    .decisions(&DecisionQuery { session, limit: RECENT, ..Default::default() })
+                    .await?
             }
         };
         if let Some(turn) = page.decisions.iter().find(|it| it.decision.step == StepKind::Turn) {

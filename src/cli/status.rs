@@ -48,7 +48,12 @@ pub async fn run(args: Args, sources: Sources) -> anyhow::Result<()> {
     if args.json {
         return print_json(&status);
     }
-    println!("shift-router {} at {}\n\n{}", status.version.escape_debug(), client.url(), status.to_text());
+    println!(
+        "shift-router {} at {}\n\n{}",
+        status.version.escape_debug(),
+        client.url(),
+        status.to_text()
+    );
     // The link holds the token, which must not follow a status into a file or an agent's context.
     if std::io::IsTerminal::is_terminal(&std::io::stdout()) {
         println!("Dashboard: {}", client.dashboard_link());

@@ -85,7 +85,8 @@ fn call(call: &CallRecord) -> String {
             format!("failed ({}{status})", class.as_str().replace('_', " "))
         }
         (None, Some(usage)) => {
-            let [prompt, cached, output] = [usage.prompt(), usage.cache_read, usage.output].map(grouped);
+            let [prompt, cached, output] =
+                [usage.prompt(), usage.cache_read, usage.output].map(grouped);
             format!("{prompt} in ({cached} cached), {output} out, {}", money(call.cost))
         }
         (None, None) => format!("{}, usage unknown", call.outcome),

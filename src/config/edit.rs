@@ -115,7 +115,7 @@ pub fn apply(
     let resolved = after.clone().and_then(|after| after.resolve());
     let refusal = match check {
         Check::Live => resolved.as_ref().err().cloned(),
-        Check::Offline => after.clone().and_then(Loaded::check_offline).err(),
+        Check::Offline => after.clone().and_then(Loaded::resolve_offline).err(),
     };
     if let Some(refusal) = refusal
         && (check == Check::Live || !is_a_repair(changes, &before, &refusal))
@@ -172,7 +172,7 @@ fn is_a_repair(
     before: &Result<Loaded, ConfigError>,
     remaining: &ConfigError,
 ) -> bool {
-    let Err(earlier) = before.clone().and_then(Loaded::check_offline) else { return false };
+    let Err(earlier) = before.clone().and_then(Loaded::resolve_offline) else { return false };
     let is_set = |fault: &ConfigError| {
         let covers =
             |change: &Change| fault.key.as_ref().is_some_and(|it| it.starts_with(&change.key));

@@ -171,9 +171,9 @@ impl Loaded {
     }
 
     /// As [`resolve`](Self::resolve), but as if every key variable were set and some provider named.
-    pub(super) fn check_offline(mut self) -> Result<(), ConfigError> {
+    pub fn resolve_offline(mut self) -> Result<Settings, ConfigError> {
         self.env.missing = Some("placeholder");
-        Settings::resolve(&self).map(drop).map_err(|error| locate(&self.layers, error))
+        Settings::resolve(&self).map_err(|error| locate(&self.layers, error))
     }
 
     pub fn origin(&self, key: &Key) -> &Origin {
