@@ -1,6 +1,7 @@
 //! Listens, hands each connection to a worker thread, and shuts down without cutting a stream.
 
 mod reload;
+mod socket;
 mod worker;
 
 use std::{

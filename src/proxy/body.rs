@@ -20,8 +20,7 @@ use tokio::time::{Instant, timeout_at};
 use super::Refusal;
 use crate::{config::Server, domain::ErrorClass};
 
-/// A sender has this long, and a second more for each `SLOWEST_BYTES_PER_SECOND` that it sends.
-const GRACE: Duration = Duration::from_secs(30);
+/// Sending this much earns a second beyond `server.stall_timeout`.
 const SLOWEST_BYTES_PER_SECOND: u64 = 8 << 10;
 
 /// The bytes of all request bodies now in memory.
@@ -34,13 +33,18 @@ pub(super) struct Reservation {
     bytes: u64,
 }
 
+fn check_size(bytes: u64, config: &Server) -> Result<(), Refusal> {
+    if bytes > config.max_body {
+        let limit = ByteSize(config.max_body);
+        let message = format!("the request body is larger than server.max_body ({limit})");
+        return Err(Refusal::with_status(413, message));
+    }
+    Ok(())
+}
+
 impl Reservation {
     fn grow_to(&mut self, bytes: u64, config: &Server) -> Result<(), Refusal> {
-        if bytes > config.max_body {
-            let limit = ByteSize(config.max_body);
-            let message = format!("the request body is larger than server.max_body ({limit})");
-            return Err(Refusal::with_status(413, message));
-        }
+        check_size(bytes, config)?;
         let more = bytes.saturating_sub(self.bytes);
         self.bytes += more;
         if more > 0
@@ -71,12 +75,20 @@ impl InFlight {
         let encoding = Encoding::of(headers)?;
         let mut reservation = Reservation { total: self.0.clone(), bytes: 0 };
         let declared = body.size_hint().lower();
-        reservation.grow_to(declared, config)?;
+        // Only bytes that arrive are counted, or a few empty promises would shut everyone out.
+        check_size(declared, config)?;
         let (began, mut whole, mut only) = (Instant::now(), Vec::new(), None);
         while !body.is_end_stream() {
             let earned = Duration::from_secs(whole.len() as u64 / SLOWEST_BYTES_PER_SECOND);
-            let too_slow = |_| Refusal::with_status(408, "the request body came too slowly");
-            let frame = timeout_at(began + GRACE + earned, body.frame()).await.map_err(too_slow)?;
+            let too_slow = |_| {
+                Refusal::with_status(
+                    408,
+                    "the request body came too slowly for server.stall_timeout",
+                )
+            };
+            // What a fast start earned does not buy a long silence.
+            let deadline = Instant::now().min(began + earned) + config.stall_timeout;
+            let frame = timeout_at(deadline, body.frame()).await.map_err(too_slow)?;
             let Some(frame) = frame else { break };
             let cut = |_| Refusal::with_status(400, "the request body was cut off");
             let chunk = frame.map_err(cut)?.into_data().unwrap_or_default();

@@ -10,12 +10,11 @@ use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
 use tokio::{
-    net::TcpStream,
     runtime::{Builder, Handle},
     sync::{oneshot, watch},
 };
 
-use super::App;
+use super::{App, socket::Socket};
 
 /// Also how long an idle connection is kept. It outlasts the idle time of clients and balancers,
 /// so that they are the ones to close, and never send into a connection that we are closing.
@@ -75,10 +74,19 @@ impl Worker {
 async fn serve(
     stream: std::net::TcpStream,
     app: Arc<App>,
-    mut closing: watch::Receiver<()>,
+    closing: watch::Receiver<()>,
 ) -> io::Result<()> {
-    // Nagle's algorithm would hold each small event back for some 40 ms.
-    stream.set_nodelay(true)?;
+    let mut socket = Socket::new(stream, app.proxy.settings().config.server.stall_timeout)?;
+    // However it ends, a reply may still be on its way to the client.
+    let _ = converse(&mut socket, app, closing).await;
+    socket.close().await
+}
+
+async fn converse(
+    socket: &mut Socket,
+    app: Arc<App>,
+    mut closing: watch::Receiver<()>,
+) -> hyper::Result<()> {
     let service = service_fn(move |request: http::Request<Incoming>| {
         let answer = app.clone().answer(request.map(Body::new));
         // Boxed, so that its large state is freed when the reply starts rather than when the
@@ -87,12 +95,11 @@ async fn serve(
     });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(BUFFER_BYTES);
-    let mut connection =
-        pin!(builder.serve_connection(TokioIo::new(TcpStream::from_std(stream)?), service));
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
     tokio::select! {
         biased;
-        _ = &mut connection => return Ok(()),
+        ended = &mut connection => return ended,
         _ = closing.changed() => connection.as_mut().graceful_shutdown(),
     }
-    connection.await.map_err(io::Error::other)
+    connection.await
 }

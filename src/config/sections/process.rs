@@ -32,6 +32,10 @@ pub struct Server {
     #[serde(with = "size")]
     #[schemars(schema_with = "size::schema", extend("x-min" = "1KiB", "x-max" = "1024GiB"))]
     pub max_in_flight: u64,
+    /// How long a client may fall behind in sending its request, or leave its reply unread.
+    #[serde(with = "duration")]
+    #[schemars(schema_with = "duration::schema", extend("x-min" = "10ms", "x-max" = "1d"))]
+    pub stall_timeout: Duration,
     /// How long running streams may go on after the router is told to stop.
     #[serde(with = "duration")]
     #[schemars(schema_with = "duration::schema", extend("x-min" = "0s", "x-max" = "1d"))]
@@ -51,6 +55,7 @@ impl Default for Server {
             data_dir: None,
             max_body: 64 << 20,
             max_in_flight: 1 << 30,
+            stall_timeout: Duration::from_mins(1),
             drain_timeout: Duration::from_mins(5),
             threads: 0,
             ca_file: None,
