@@ -41,11 +41,16 @@ pub(super) struct Opened {
 
 pub(super) enum Start {
     Plain(Bytes),
-    /// The events so far and, unless the stream has ended, the rest of it.
-    Stream {
-        held: Bytes,
-        rest: Option<reqwest::Body>,
-    },
+    Stream { held: Bytes, rest: Rest },
+}
+
+/// What follows the events that were held back.
+#[derive(Default)]
+pub(super) enum Rest {
+    #[default]
+    Nothing,
+    Body(reqwest::Body),
+    Failure(Box<Broken>),
 }
 
 pub(super) struct Miss {
@@ -83,7 +88,7 @@ pub(super) async fn attempt(call: Call) -> Opened {
                 Holding { meter: &mut meter, held: Vec::new(), idle, begin_by, hold_all };
             return holding.read(body, options).await;
         }
-        let body = read_body(body, idle).await?;
+        let body = read_body(body, patience).await?;
         let now = Timestamp::now();
         if !head.status.is_success() {
             let body = meter.candidate.scrub(body);
@@ -133,12 +138,16 @@ impl Holding<'_> {
             let ended = !matches!(frame, Some(Ok(_)));
             let events = match self.meter.read(frame) {
                 Ok(events) => events,
+                // The outcome must not depend on whether output and error came in one read.
+                Err(broken) if !ended && self.has_output_to_relay() => {
+                    return Ok(Start::Stream { held: self.take(), rest: Rest::Failure(broken) });
+                }
                 Err(broken) => return self.broke(*broken),
             };
             size += events.len();
-            self.held.push(events);
+            self.hold(events);
             if ended {
-                return Ok(Start::Stream { held: self.as_stream()?, rest: None });
+                return Ok(Start::Stream { held: self.as_stream()?, rest: Rest::Nothing });
             }
             if self.hold_all && size > MAX_HELD_REPLY {
                 return Err(Failure::new(
@@ -147,22 +156,28 @@ impl Holding<'_> {
                 )
                 .into());
             }
-            if !self.hold_all
-                && (self.meter.progress() >= Progress::Output || size > MAX_HELD_PREAMBLE)
-            {
-                return Ok(Start::Stream { held: self.take(), rest: Some(body) });
+            if self.has_output_to_relay() || !self.hold_all && size > MAX_HELD_PREAMBLE {
+                return Ok(Start::Stream { held: self.take(), rest: Rest::Body(body) });
             }
         }
     }
 
-    /// Nothing has reached the client, so even a stream that broke after some output can fail over.
+    fn has_output_to_relay(&self) -> bool {
+        !self.hold_all && self.meter.progress() >= Progress::Output
+    }
+
+    fn hold(&mut self, events: Bytes) {
+        if !events.is_empty() {
+            self.held.push(events);
+        }
+    }
+
     fn broke(&mut self, broken: Broken) -> Result<Start, Miss> {
-        self.held.push(broken.before);
+        self.hold(broken.before);
         Err(pass_on_if_empty(broken.failure, self.take(), b"data:"))
     }
 
     fn take(&mut self) -> Bytes {
-        self.held.retain(|events| !events.is_empty());
         if self.held.len() == 1 {
             self.held.swap_remove(0)
         } else {

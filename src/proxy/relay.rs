@@ -11,7 +11,7 @@ use tokio::time::{Instant, Sleep, sleep};
 
 use super::{
     Response,
-    attempt::{Start, no_output},
+    attempt::{Rest, Start, no_output},
     exchange::Exchange,
     meter::Meter,
     outcome::Witness,
@@ -114,7 +114,7 @@ struct Relay {
     /// None once the attempt has been accounted for.
     watch: Option<(Meter, Witness)>,
     held: Option<Bytes>,
-    rest: Option<reqwest::Body>,
+    rest: Rest,
     translator: Option<Box<StreamTranslator>>,
     notice: Option<Box<Injector>>,
     /// Set again only when it fires, since doing so for each event would cost more than relaying it.
@@ -160,13 +160,15 @@ impl Relay {
     async fn listen(&mut self) -> Option<Heard> {
         let (meter, _) = self.watch.as_mut()?;
         if let Some(held) = self.held.take() {
-            return Some(if self.rest.is_some() {
-                Heard::Events(held)
-            } else {
-                Heard::LastEvents(held)
+            return Some(match self.rest {
+                Rest::Nothing => Heard::LastEvents(held),
+                Rest::Body(_) | Rest::Failure(_) => Heard::Events(held),
             });
         }
-        let body = self.rest.as_mut()?;
+        let Rest::Body(body) = &mut self.rest else {
+            let Rest::Failure(broken) = std::mem::take(&mut self.rest) else { return None };
+            return Some(Heard::Failure(broken));
+        };
         let frame = loop {
             tokio::select! {
                 biased;
@@ -222,14 +224,16 @@ impl Relay {
     /// What came before the failure, then one error event in the client's API, and no terminator.
     fn last_words(&mut self, broken: Broken) -> Option<Bytes> {
         let (mut meter, _) = self.watch.take()?;
-        self.rest = None;
+        self.rest = Rest::Nothing;
         let failure = meter.fail(broken.failure);
         let readable = self.translator.is_none() && failure.class != ErrorClass::ContextOverflow;
         let event = match broken.event {
             event if readable && !event.is_empty() => meter.candidate.scrub(event),
             _ => error::event(self.api, &failure).into(),
         };
-        Some([self.dress(broken.before, false), event].concat().into())
+        // An error in a form that clients do not act on is among the events before.
+        let before = meter.candidate.scrub(broken.before);
+        Some([self.dress(before, false), event].concat().into())
     }
 }
 
