@@ -114,9 +114,14 @@ impl Meter {
         }
     }
 
+    /// Accounts for a failure without blaming the route.
+    pub(super) fn note_failure(&mut self, class: ErrorClass) {
+        self.failed = Some((class, self.elapsed_ms()));
+    }
+
     /// Blames the route if the failure is its fault, and returns it fit for the client's eyes.
     pub(super) fn fail(&mut self, mut failure: Failure) -> Failure {
-        self.failed = Some((failure.class, self.elapsed_ms()));
+        self.note_failure(failure.class);
         let Scope { proxy, settings, .. } = &*self.scope;
         let (route, class) = (&self.candidate.target.route, failure.class);
         match proxy.upstream.blame(&self.candidate, &failure, self.began, &settings.config) {

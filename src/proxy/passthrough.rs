@@ -251,11 +251,12 @@ async fn forward(
     Ok(respond(reply.status, reply.headers, body))
 }
 
+/// Cools nothing: a route that lacks one of these endpoints may serve conversations well.
 fn fail(meter: &mut Option<Meter>, failure: Failure) -> Failure {
-    match meter {
-        Some(meter) => meter.fail(failure),
-        None => failure,
+    if let Some(meter) = meter {
+        meter.note_failure(failure.class);
     }
+    failure
 }
 
 /// Audio and streamed text pass as they come. Their usage is unknown.

@@ -23,8 +23,9 @@ pub(super) struct Form {
 impl Form {
     pub(super) fn parse(body: Bytes, boundary: &str) -> Result<Self, Refusal> {
         let delimiter = format!("--{boundary}");
-        let starts = memmem::find_iter(&body, &delimiter);
-        let parts = starts.zip(memmem::find_iter(&body, &delimiter).skip(1));
+        let begins_line = |at: &usize| *at == 0 || body[..*at].ends_with(b"\r\n");
+        let starts = || memmem::find_iter(&body, &delimiter).filter(begins_line);
+        let parts = starts().zip(starts().skip(1));
         let mut fields = parts.filter_map(|(start, end)| {
             let value = start + memmem::find(&body[start..end], b"\r\n\r\n")? + 4;
             let head = String::from_utf8_lossy(&body[start..value]).to_ascii_lowercase();
