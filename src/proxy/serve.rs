@@ -243,8 +243,13 @@ impl Exchange {
         )
     }
 
-    fn refusal(&self, prepared: &Prepared, headers: http::HeaderMap, miss: Miss) -> Refusal {
-        // Clients compact only on their own API's wording of an overflow.
+    fn refusal(
+        &self,
+        prepared: &Prepared,
+        mut headers: http::HeaderMap,
+        mut miss: Miss,
+    ) -> Refusal {
+        // Clients compact only on a 400 in their own API's words, and retry whatever asks for it.
         let compacts = |body: &[u8]| {
             let cue = if prepared.api == Api::Messages {
                 "prompt is too long"
@@ -254,8 +259,14 @@ impl Exchange {
             memchr::memmem::find(body, cue.as_bytes()).is_some()
         };
         let overflow = miss.failure.class == ErrorClass::ContextOverflow;
-        let readable = |(_, body): &(_, bytes::Bytes)| {
-            prepared.translation.is_none() && (!overflow || compacts(body))
+        if overflow {
+            miss.failure.wait = None;
+            for name in ["retry-after", "retry-after-ms", "x-should-retry"] {
+                headers.remove(name);
+            }
+        }
+        let readable = |(status, body): &(http::StatusCode, bytes::Bytes)| {
+            prepared.translation.is_none() && (!overflow || *status == 400 && compacts(body))
         };
         Refusal::from_provider(miss.failure, headers, miss.verbatim.filter(readable))
     }
