@@ -70,7 +70,11 @@ impl Lead<'_> {
         ];
         let template = self.template.unwrap_or(TEMPLATE).trim().to_owned();
         let text = variables.iter().fold(template, |text, (name, value)| text.replace(name, value));
-        if text.contains(MARKER) { text } else { format!("<{MARKER}>\n{text}\n</{MARKER}>") }
+        if text.contains(MARKER) {
+            text
+        } else {
+            format!("<section name=\"{MARKER}\">\n{text}\n</section>")
+        }
     }
 }
 

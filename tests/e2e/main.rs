@@ -1,4 +1,8 @@
 //! The real router, over real sockets, against the simulated provider.
 
+mod effort;
 mod harness;
+mod orchestration;
 mod routing;
+mod speculation;
+mod workers;

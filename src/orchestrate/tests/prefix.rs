@@ -83,7 +83,7 @@ fn blocks(body: &Value) -> Vec<String> {
 }
 
 fn sections(body: &Value) -> usize {
-    body.to_string().matches(&format!("<{MARKER}>")).count()
+    body.to_string().matches(MARKER).count()
 }
 
 /// The latest thing that the router told the model.
@@ -177,7 +177,7 @@ fn a_section_stays_as_first_rendered_and_always_holds_the_marker() {
     let client = Client::new(Api::Messages, "go");
     let mut forwarder = Forwarder { template: Some("Use {{tool}}.\r\n"), ..Forwarder::default() };
     let sent = forwarder.send(&client, Turn::Lead(None));
-    assert_eq!(sent["system"], format!("s\n\n<{MARKER}>\nUse task.\n</{MARKER}>"));
+    assert_eq!(sent["system"], format!("s\n\n<section name=\"{MARKER}\">\nUse task.\n</section>"));
     forwarder.template = None;
     assert_eq!(forwarder.send(&client, Turn::Lead(None)), sent);
 }

@@ -8,8 +8,8 @@ use crate::conversation::Conversation;
 
 /// Fields of the routing state that only ever grow by addition.
 const TALLIES: [&str; 4] = ["calls", "unknown_calls", "cost", "older_spend"];
-/// Fields that say which entry of a list this is: a turn, or a worker's spend.
-const IDENTIFIERS: [&str; 2] = ["fingerprint", "worker"];
+/// What says which entry of a list this is: a turn, or a worker's spend.
+const IDENTIFIERS: [&str; 2] = ["/record/id", "/worker"];
 
 /// Where both changed one value in ways that cannot be joined, ours stands.
 pub(super) fn records(base: &Record, ours: &Record, theirs: &Record) -> Record {
@@ -87,7 +87,7 @@ fn is_identified(entry: &Value) -> bool {
 
 fn identifier(entry: &Value) -> Option<&Value> {
     let entry = entry.as_array().and_then(|pair| pair.last()).unwrap_or(entry);
-    IDENTIFIERS.iter().find_map(|field| entry.get(field))
+    IDENTIFIERS.iter().find_map(|field| entry.pointer(field))
 }
 
 #[cfg(test)]
@@ -100,14 +100,14 @@ mod tests {
 
     #[test]
     fn a_parents_step_and_its_workers_spend_both_survive() {
-        let turn = |route, spends| json!({"fingerprint": 1, "route": route, "spends": spends});
+        let turn = |route, spends| json!({"record": {"id": 1}, "route": route, "spends": spends});
         let row = |worker, cost| json!([7, {"worker": worker, "cost": cost}]);
         let base = json!({"turns": [turn("a", json!([row("w", 10)]))]});
-        let ours = json!({"turns": [turn("b", json!([row("w", 15)])), {"fingerprint": 2}]});
+        let ours = json!({"turns": [turn("b", json!([row("w", 15)])), {"record": {"id": 2}}]});
         let theirs = json!({"turns": [turn("a", json!([row("w", 15), row("x", 3)]))]});
         assert_eq!(
             values("", &base, &ours, &theirs),
-            json!({"turns": [turn("b", json!([row("w", 20), row("x", 3)])), {"fingerprint": 2}]})
+            json!({"turns": [turn("b", json!([row("w", 20), row("x", 3)])), {"record": {"id": 2}}]})
         );
     }
 
@@ -126,7 +126,7 @@ mod tests {
 
     #[test]
     fn lists_join_by_what_each_side_did() {
-        let turns = |ids: &[u8]| ids.iter().map(|id| json!({"fingerprint": id})).collect();
+        let turns = |ids: &[u8]| ids.iter().map(|id| json!({"record": {"id": id}})).collect();
         for [base, ours, theirs, merged] in [
             [json!([1]), json!([1, 2]), json!([1, 3]), json!([1, 3, 2])],
             [json!([1]), json!([1, 2]), json!([1, 2, 3]), json!([1, 2, 3])],
