@@ -7,6 +7,7 @@ mod feed;
 mod judge;
 mod keys;
 mod ledger;
+mod metrics;
 pub mod replay;
 mod rights;
 mod sessions;

@@ -9,6 +9,7 @@ mod client;
 mod completions;
 mod dashboard;
 mod demo;
+mod health;
 mod keys;
 mod rate;
 mod replay;
@@ -56,6 +57,8 @@ enum Command {
     Dashboard,
     /// Add, list, limit and revoke the keys that clients use to reach the router
     Keys(keys::Args),
+    /// Exit with 0 if the router is running; for a container's health check
+    Health(health::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
     /// Run the simulated provider alone
@@ -86,6 +89,7 @@ impl Cli {
             Command::Replay(args) => replay::run(args, sources).await,
             Command::Dashboard => dashboard::run(sources).await,
             Command::Keys(args) => keys::run(args, sources).await,
+            Command::Health(args) => health::run(args, sources).await,
             Command::Completions(args) => completions::run(args),
             Command::Simulate(args) => simulate::run(args).await,
         }

@@ -8,6 +8,7 @@ mod commands;
 mod decide;
 mod exchange;
 mod labels;
+mod limits;
 mod meter;
 mod models;
 mod outcome;
@@ -18,11 +19,13 @@ mod record;
 mod refusal;
 mod relay;
 mod scope;
+mod scrape;
 mod serve;
 pub mod status;
 mod trial;
+mod visit;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 pub use auth::{Caller, check_local, presented_secrets};
@@ -34,17 +37,21 @@ pub use record::describe;
 pub use refusal::Refusal;
 use tokio::sync::broadcast;
 pub use trial::Placement;
+pub use visit::Holding;
+use visit::Visit;
 
 use crate::{
     config::Settings,
     domain::{Api, ErrorClass},
     store::{
         conversations::Conversations,
+        cooldowns::SharedCooldowns,
         database::{Database, DatabaseError},
         keys::{FixedKeys, KeyRing},
         ledger::{Entry, Ledger},
         redis::{self, Redis},
     },
+    telemetry::{Metrics, Tracer},
     upstream::{ConnectionError, Upstream},
 };
 
@@ -62,6 +69,10 @@ pub struct Proxy {
     pub database: Database,
     pub ledger: Ledger,
     pub keys: KeyRing,
+    redis: Option<Redis>,
+    limiter: limits::Limiter,
+    metrics: Metrics,
+    tracer: Option<Tracer>,
     feed: broadcast::Sender<Arc<Entry>>,
     in_flight: body::InFlight,
 }
@@ -82,17 +93,31 @@ impl Proxy {
         let (store, data_dir) = (&settings.config.store, settings.data_dir());
         let database = Database::new(data_dir, store.ledger.as_deref())?;
         let redis = store.conversations.as_deref().map(Redis::open).transpose()?;
-        Ok(Arc::new(Self {
-            upstream: Upstream::new(&settings.config)?,
-            conversations: Conversations::open(data_dir, redis),
-            ledger: Ledger::open(&database, store.retention),
+        let upstream = Upstream::new(&settings.config)?;
+        let tracer = match &settings.config.telemetry.otlp_endpoint {
+            Some(url) => Some(Tracer::start(url, upstream.http(url)?)),
+            None => None,
+        };
+        let ledger = Ledger::open(&database, store.retention);
+        let proxy = Arc::new(Self {
+            upstream,
+            conversations: Conversations::open(data_dir, redis.clone()),
+            limiter: limits::Limiter::new(ledger.clone(), redis.clone()),
+            ledger,
+            redis,
+            metrics: Metrics::default(),
+            tracer,
             keys: KeyRing::open(&database, fixed_keys).await,
             database,
             feed: broadcast::Sender::new(FEED_CAPACITY),
             in_flight: body::InFlight::default(),
             settings: ArcSwap::from_pointee(settings),
             config_problem: ArcSwapOption::empty(),
-        }))
+        });
+        if let Some(redis) = proxy.redis.clone() {
+            tokio::spawn(share_cooldowns(Arc::downgrade(&proxy), SharedCooldowns::new(redis)));
+        }
+        Ok(proxy)
     }
 
     pub fn settings(&self) -> Arc<Settings> {
@@ -119,19 +144,25 @@ impl Proxy {
     /// Saves what is still only in memory.
     pub async fn flush(&self) {
         tokio::join!(self.ledger.flush(), self.conversations.flush());
+        if let Some(tracer) = &self.tracer {
+            tracer.flush().await;
+        }
     }
 
     /// Answers a request to the model APIs.
     pub async fn handle(self: Arc<Self>, request: http::Request<Body>) -> Response {
-        let (head, body) = request.into_parts();
+        let (mut head, body) = request.into_parts();
         let path = endpoint(head.uri.path());
         let generates = Api::ALL.iter().copied().find(|api| api.path() == path);
         let in_messages =
             path.starts_with("/messages") || head.headers.contains_key("anthropic-version");
         let shape = generates.unwrap_or(if in_messages { Api::Messages } else { Api::Chat });
+        let name = generates.map_or_else(|| other_endpoint_name(path), Api::path);
+        let mut visit = Visit::begin(self.clone(), name, &mut head);
         let settings = self.settings();
         let answer = async {
             let caller = self.authenticate(&head.headers, &settings, shape).await?;
+            let caller = visit.admit(caller).await?;
             match (&head.method, generates) {
                 (&Method::POST, Some(api)) => {
                     exchange::run(self.clone(), settings, caller, api, head, body).await
@@ -144,7 +175,8 @@ impl Proxy {
                 _ => Box::pin(self.other_endpoint(settings, caller, head, body)).await,
             }
         };
-        answer.await.unwrap_or_else(|refusal| refusal.into_response(shape))
+        let response = answer.await.unwrap_or_else(|refusal| refusal.into_response(shape));
+        visit.end_with(response)
     }
 
     async fn other_endpoint(
@@ -173,6 +205,24 @@ impl Proxy {
                 Err(Refusal::new(ErrorClass::BadRequest, message).status(404))
             }
         }
+    }
+}
+
+async fn share_cooldowns(proxy: Weak<Proxy>, mut shared: SharedCooldowns) {
+    while let Some(proxy) = proxy.upgrade() {
+        // While Redis is away, each replica goes by what it has seen itself.
+        let _ = shared.sync(&proxy.upstream).await;
+        drop(proxy);
+        tokio::time::sleep(SharedCooldowns::SYNC_EVERY).await;
+    }
+}
+
+/// One of a fixed few, as a metric's label must be.
+fn other_endpoint_name(path: &str) -> &'static str {
+    match passthrough::Endpoint::at(path) {
+        Some(endpoint) => endpoint.path,
+        None if path.starts_with("/models") => "/models",
+        None => "other",
     }
 }
 

@@ -1,40 +1,30 @@
 //! Listens, hands each connection to a worker thread, and shuts down without cutting a stream.
 
+mod drain;
+mod listener;
 mod reload;
 mod socket;
 mod worker;
 
-use std::{
-    io,
-    net::SocketAddr,
-    num::NonZero,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{io, net::SocketAddr, num::NonZero, sync::Arc, time::Duration};
 
 use axum::{body::Body, response::IntoResponse};
-use http::StatusCode;
-use tokio::{
-    net::{TcpListener, TcpSocket},
-    task::JoinHandle,
-};
+use drain::Drain;
+use http::{HeaderValue, StatusCode, header};
+use listener::{accept, listen};
+use tokio::{sync::Notify, task::JoinHandle};
 use worker::Worker;
 
 use crate::{
     admin::Admin,
     config::{Settings, Sources},
-    proxy::{OpenError, Proxy, Response},
+    domain::{Api, ErrorClass},
+    proxy::{Holding, OpenError, Proxy, Refusal, Response},
     store::keys::FixedKeys,
 };
 
 /// One thread relays thousands of streams; more than this would only add connection pools.
 const MAX_AUTOMATIC_THREADS: usize = 8;
-const BACKLOG: u32 = 8192;
-/// Out of descriptors, accepting again at once would spin.
-const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -65,6 +55,7 @@ pub struct Server {
     app: Arc<App>,
     workers: Arc<[Worker]>,
     accepting: JoinHandle<()>,
+    close_listener: Arc<Notify>,
     reloading: Option<JoinHandle<()>>,
 }
 
@@ -72,26 +63,47 @@ pub struct Server {
 struct App {
     proxy: Arc<Proxy>,
     admin: Admin,
-    draining: AtomicBool,
+    drain: Drain,
 }
 
 impl App {
-    async fn answer(self: Arc<Self>, request: http::Request<Body>) -> Response {
-        match request.uri().path() {
-            "/readyz" if self.draining.load(Relaxed) => {
+    /// `is_spare` is for a connection past `server.max_connections`.
+    async fn answer(self: Arc<Self>, request: http::Request<Body>, is_spare: bool) -> Reply {
+        let mut under_way = None;
+        let mut response = match request.uri().path() {
+            "/readyz" if self.drain.has_begun() => {
                 (StatusCode::SERVICE_UNAVAILABLE, "draining\n").into_response()
             }
             "/healthz" | "/readyz" => "ok\n".into_response(),
+            "/metrics" => Box::pin(self.admin.metrics(request.headers())).await,
+            path if is_spare => too_many_connections(path),
             path if path.starts_with("/router/") => Box::pin(self.admin.answer(request)).await,
-            _ => self.proxy.clone().handle(request).await,
+            _ => {
+                under_way = self.drain.note_request();
+                self.proxy.clone().handle(request).await
+            }
+        };
+        if is_spare || self.drain.has_begun() {
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
+        response.map(|body| Holding::new(body, under_way))
     }
+}
+
+type Reply = http::Response<Holding<Option<Arc<()>>>>;
+
+fn too_many_connections(path: &str) -> Response {
+    let message = "the router is holding as many connections as server.max_connections allows";
+    let refusal = Refusal::new(ErrorClass::Overloaded, message).status(503);
+    let shape = if path.contains("/messages") { Api::Messages } else { Api::Chat };
+    refusal.retry_after(Duration::from_secs(1)).into_response(shape)
 }
 
 impl Server {
     /// Background work, such as accepting connections, runs on the runtime that calls this.
     pub async fn start(settings: Settings, options: Options) -> Result<Self, StartError> {
         let (wanted, threads) = (settings.config.server.listen, settings.config.server.threads);
+        let max_connections = settings.config.server.max_connections;
         let proxy = Proxy::open(settings, options.fixed_keys).await?;
         if !wanted.ip().is_loopback() && !proxy.keys.is_required() {
             return Err(StartError::Exposed(wanted));
@@ -99,7 +111,7 @@ impl Server {
         let (listener, address) =
             listen(wanted).map_err(|cause| StartError::Listen { address: wanted, cause })?;
         let admin = Admin::open(proxy.clone(), options.sources.clone(), address);
-        let app = Arc::new(App { proxy: proxy.clone(), admin, draining: AtomicBool::new(false) });
+        let app = Arc::new(App { proxy: proxy.clone(), admin, drain: Drain::new() });
         let automatic = || {
             std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_AUTOMATIC_THREADS)
         };
@@ -107,10 +119,13 @@ impl Server {
         let workers = (0..threads).map(|_| Worker::start(app.clone()));
         let workers: Arc<[Worker]> =
             workers.collect::<io::Result<_>>().map_err(StartError::Thread)?;
+        let close_listener = Arc::<Notify>::default();
+        let accepting = accept(listener, workers.clone(), max_connections, close_listener.clone());
         Ok(Self {
             address,
             app,
-            accepting: tokio::spawn(accept(listener, workers.clone())),
+            accepting: tokio::spawn(accepting),
+            close_listener,
             workers,
             reloading: options.sources.map(|sources| tokio::spawn(reload::follow(sources, proxy))),
         })
@@ -129,16 +144,17 @@ impl Server {
     }
 
     /// Drops readiness, lets requests under way finish within `server.drain_timeout`, and saves.
-    /// New requests are still served meanwhile, since a balancer takes a moment to notice.
-    pub async fn shut_down(self) {
-        self.app.draining.store(true, Relaxed);
+    /// New requests are still served for a while, since a balancer takes a moment to notice.
+    pub async fn shut_down(mut self) {
         self.app.admin.close_feeds();
-        let limit = self.app.proxy.settings().config.server.drain_timeout;
-        let drain = || futures_util::future::join_all(self.workers.iter().map(Worker::drain));
+        let config = self.app.proxy.settings().config.server.clone();
+        let limit = config.drain_timeout;
         let drained = async {
-            drain().await;
-            self.accepting.abort();
-            drain().await;
+            self.app.drain.begin(config.drain_notice).await;
+            self.close_listener.notify_one();
+            let _ = (&mut self.accepting).await;
+            self.app.drain.pause().await;
+            futures_util::future::join_all(self.workers.iter().map(Worker::drain)).await;
         };
         if tokio::time::timeout(limit, drained).await.is_err() {
             tracing::warn!("server.drain_timeout has passed; closing the remaining streams");
@@ -157,27 +173,6 @@ impl Drop for Server {
         self.accepting.abort();
         if let Some(reloading) = &self.reloading {
             reloading.abort();
-        }
-    }
-}
-
-fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    // On Windows this option would let another program take the port over.
-    socket.set_reuseaddr(cfg!(unix))?;
-    socket.bind(address)?;
-    let bound = socket.local_addr()?;
-    Ok((socket.listen(BACKLOG)?, bound))
-}
-
-async fn accept(listener: TcpListener, workers: Arc<[Worker]>) {
-    for worker in workers.iter().cycle() {
-        match listener.accept().await.and_then(|(stream, _)| stream.into_std()) {
-            Ok(stream) => worker.serve(stream),
-            Err(error) => {
-                tracing::warn!("cannot accept a connection: {error}");
-                tokio::time::sleep(ACCEPT_BACKOFF).await;
-            }
         }
     }
 }

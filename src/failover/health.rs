@@ -51,7 +51,7 @@ impl Cooldown {
 }
 
 /// Every route that has failed and not answered since.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Health {
     cooldowns: HashMap<RouteKey, Cooldown>,
 }
@@ -116,6 +116,16 @@ impl Health {
             }
         }
         *self.cooldowns.entry(key).and_modify(|it| *it = it.merged(cooldown)).or_insert(cooldown)
+    }
+
+    /// Takes in how the health that replicas share has changed. A route that we have not touched
+    /// since `before` becomes as it is `after`; one that we have keeps our news as well as theirs.
+    pub fn follow(&mut self, before: &Self, after: &Self) {
+        let changed = |key: &RouteKey| before.cooldowns.get(key) != after.cooldowns.get(key);
+        self.cooldowns.retain(|key, ours| !changed(key) || before.cooldowns.get(key) != Some(ours));
+        for (key, theirs) in after.iter().filter(|(key, _)| changed(key)) {
+            self.merge(key.clone(), *theirs);
+        }
     }
 
     /// Expired cooldowns included, in no order.

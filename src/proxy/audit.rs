@@ -34,7 +34,7 @@ fn publish(scope: &Scope, handle: &Handle, task: Id, checks: &Checks, review: Re
         Timestamp::now(),
     );
     handle.update(|conversation| conversation.last_audit = Some(record.clone()));
-    scope.proxy.record(Entry::Audit(record));
+    scope.record(Entry::Audit(record));
 }
 
 /// What stands for the review of a turn that left no answer to review.

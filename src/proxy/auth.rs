@@ -7,7 +7,7 @@ use std::{
 
 use http::{HeaderMap, Uri, header};
 
-use super::{Proxy, Refusal};
+use super::{Proxy, Refusal, visit::Tags};
 use crate::{
     config::Settings,
     domain::{Api, ErrorClass},
@@ -23,6 +23,7 @@ pub struct Caller {
     /// None when the router has no keys.
     pub key: Option<Arc<Key>>,
     pub auth: CallerAuth,
+    pub tags: Tags,
 }
 
 impl Caller {
@@ -86,7 +87,7 @@ impl Proxy {
         let own = |(secret, _): &(&str, bool)| forwards && self.keys.authenticate(secret).is_none();
         let forwarded = secrets.clone().find(own);
         let auth = forwarded.map(|(secret, bearer)| CallerAuth::new(secret, bearer.then_some(api)));
-        Ok(Caller { key, auth: auth.unwrap_or_default() })
+        Ok(Caller { key, auth: auth.unwrap_or_default(), ..Caller::default() })
     }
 }
 

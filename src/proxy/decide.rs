@@ -227,7 +227,7 @@ impl Exchange {
                 });
                 scope.labels.lock().decision = action.map(|action| (id, action));
                 if let Some(decision) = decision.flatten() {
-                    scope.proxy.record(Entry::Decision(decision));
+                    scope.record(Entry::Decision(decision));
                 }
                 handle.publish().await;
                 drop(claim);

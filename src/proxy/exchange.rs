@@ -130,7 +130,7 @@ impl Drop for Exchange {
                 turn.announce()
             });
             if let Some(decision) = decision {
-                self.scope.proxy.record(Entry::Decision(decision));
+                self.scope.record(Entry::Decision(decision));
             }
         }
     }

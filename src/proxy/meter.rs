@@ -122,17 +122,20 @@ impl Meter {
     /// Blames the route if the failure is its fault, and returns it fit for the client's eyes.
     pub(super) fn fail(&mut self, mut failure: Failure) -> Failure {
         self.note_failure(failure.class);
-        let Scope { proxy, settings, .. } = &*self.scope;
+        let Scope { proxy, settings, caller, .. } = &*self.scope;
         let (route, class) = (&self.candidate.target.route, failure.class);
         match proxy.upstream.blame(&self.candidate, &failure, self.began, &settings.config) {
             Some(cooldown) => {
                 let seconds = cooldown.until.since(Timestamp::now()).as_secs_f64().round();
                 tracing::warn!(
+                    request = %caller.tags.id,
                     status = self.status,
                     "{route} failed ({class}); trying it last for {seconds} s"
                 );
             }
-            None => tracing::warn!(status = self.status, "{route} refused a request ({class})"),
+            None => {
+                tracing::warn!(request = %caller.tags.id, status = self.status, "{route} refused a request ({class})")
+            }
         }
         let message = self.candidate.scrub(failure.message.into());
         failure.message = String::from_utf8_lossy(&message).into_owned();
@@ -207,7 +210,7 @@ impl Drop for Meter {
             cost.map(|it| it + estimate.unwrap_or_default()).or(estimate),
         );
         let for_client = usage.filter(|_| self.purpose == Purpose::Client);
-        self.scope.proxy.record(Entry::Call(CallRecord {
+        self.scope.record(Entry::Call(CallRecord {
             api: self.scope.located.as_ref().map(|_| self.api),
             tier: self.tier,
             effort: self.effort,

@@ -39,7 +39,7 @@ use crate::{
 
 #[derive(Clone, Copy)]
 pub(super) struct Endpoint {
-    path: &'static str,
+    pub path: &'static str,
     work: Work,
 }
 

@@ -1,39 +1,68 @@
-//! The one way out for everything worth knowing: to the log, the feed and the ledger.
+//! The one way out for everything worth knowing: to the log, traces, limits, metrics, the feed
+//! and the ledger.
 
 use std::{fmt::Write, sync::Arc};
 
-use super::Proxy;
+use super::{Proxy, scope::Scope};
 use crate::{
     domain::{AuditRecord, DecisionRecord, StepKind},
     store::ledger::Entry,
+    telemetry::{Span, Subject},
 };
 
 impl Proxy {
     pub fn record(&self, entry: Entry) {
-        match &entry {
-            Entry::Call(_) => {}
-            Entry::Decision(decision) => self.log_decision(decision),
-            Entry::Audit(audit) => self.log_audit(audit),
-        }
+        self.metrics.count(&entry, &self.settings.load());
         if self.feed.receiver_count() > 0 {
             // Fails only if the last watcher has just left.
             let _ = self.feed.send(Arc::new(entry.clone()));
         }
         self.ledger.record(entry);
     }
+}
+
+impl Scope {
+    pub(super) fn record(&self, entry: Entry) {
+        match (&entry, &self.caller.key) {
+            (Entry::Call(call), Some(key)) => self.proxy.limiter.charge(key, call),
+            (Entry::Call(_), None) => {}
+            (Entry::Decision(decision), _) => self.log_decision(decision),
+            (Entry::Audit(audit), _) => self.log_audit(audit),
+        }
+        self.trace(&entry);
+        self.proxy.record(entry);
+    }
+
+    fn trace(&self, entry: &Entry) {
+        let tags = &self.caller.tags;
+        let Some((tracer, context)) = self.proxy.tracer.as_ref().zip(tags.trace) else { return };
+        let subject = match entry {
+            Entry::Call(call) => Subject::Call(call.clone(), tags.endpoint),
+            Entry::Decision(decision) => Subject::Decision(decision.clone()),
+            Entry::Audit(_) => return,
+        };
+        tracer.record(Span { context, subject });
+    }
 
     fn log_decision(&self, decision: &DecisionRecord) {
         tracing::info!(
+            request = %self.caller.tags.id,
             session = %decision.session,
             decision = %decision.id,
             "{}",
-            describe(decision, self.settings.load().config.log.reasons),
+            describe(decision, self.settings.config.log.reasons),
         );
     }
 
     fn log_audit(&self, audit: &AuditRecord) {
-        let findings = self.settings.load().config.log.reasons.then(|| audit.findings.join("; "));
-        tracing::info!(session = %audit.session, decision = %audit.task, findings, "audit: {}", audit.result);
+        tracing::info!(
+            request = %self.caller.tags.id,
+            session = %audit.session,
+            decision = %audit.task,
+            findings = self.settings.config.log.reasons.then(|| audit.findings.join("; ")),
+            "audit: {}",
+            audit.result,
+        );
     }
 }
 

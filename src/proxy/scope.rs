@@ -101,7 +101,7 @@ impl Scope {
 
     /// Accounts for a call that the Judge or an audit made.
     pub(super) fn record_overhead(&self, mandate: Mandate, purpose: Purpose, call: judge::Call) {
-        self.proxy.record(Entry::Call(CallRecord {
+        self.record(Entry::Call(CallRecord {
             api: call.api,
             tier: self.settings.tier_of(&call.route),
             effort: call.effort,

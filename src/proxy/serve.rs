@@ -161,7 +161,7 @@ impl Exchange {
         }
         if !prepared.dropped.is_empty() {
             let route = &prepared.candidate.target.route;
-            tracing::warn!("translation for {route} left out {}", prepared.dropped.join(", "));
+            tracing::warn!(request = %self.scope.caller.tags.id, "translation for {route} left out {}", prepared.dropped.join(", "));
         }
         let head_start = attempts.course.head_start.take();
         if let Some(HeadStart { mut attempt, .. }) =

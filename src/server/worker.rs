@@ -14,11 +14,12 @@ use tokio::{
     sync::{oneshot, watch},
 };
 
-use super::{App, socket::Socket};
+use super::{App, listener::Seat, socket::Socket};
 
 /// Also how long an idle connection is kept. It outlasts the idle time of clients and balancers,
 /// so that they are the ones to close, and never send into a connection that we are closing.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
+const SPARE_HEADER_TIMEOUT: Duration = Duration::from_secs(5);
 /// Bounds a request's headers, and what each connection keeps for reading and writing.
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -46,20 +47,14 @@ impl Worker {
         Ok(Self { app, runtime: handle, closing: watch::Sender::new(()), thread })
     }
 
-    pub(super) fn serve(&self, stream: std::net::TcpStream) {
-        self.runtime.spawn(serve(stream, self.app.clone(), self.closing.subscribe()));
+    pub(super) fn serve(&self, stream: std::net::TcpStream, seat: Seat) {
+        self.runtime.spawn(serve(stream, seat, self.app.clone(), self.closing.subscribe()));
     }
 
     /// Returns when the connections open now have finished their requests and closed.
     pub(super) async fn drain(&self) {
-        loop {
-            self.closing.send_replace(());
-            // Connections that arrive meanwhile are told on the next round.
-            if tokio::time::timeout(Duration::from_millis(100), self.closing.closed()).await.is_ok()
-            {
-                return;
-            }
-        }
+        self.closing.send_replace(());
+        self.closing.closed().await;
     }
 
     pub(super) async fn stop(&self) {
@@ -73,28 +68,31 @@ impl Worker {
 
 async fn serve(
     stream: std::net::TcpStream,
+    seat: Seat,
     app: Arc<App>,
     closing: watch::Receiver<()>,
 ) -> io::Result<()> {
     let mut socket = Socket::new(stream, app.proxy.settings().config.server.stall_timeout)?;
     // However it ends, a reply may still be on its way to the client.
-    let _ = converse(&mut socket, app, closing).await;
+    let _ = converse(&mut socket, seat.is_spare, app, closing).await;
     socket.close().await
 }
 
 async fn converse(
     socket: &mut Socket,
+    is_spare: bool,
     app: Arc<App>,
     mut closing: watch::Receiver<()>,
 ) -> hyper::Result<()> {
+    let patience = if is_spare { SPARE_HEADER_TIMEOUT } else { HEADER_TIMEOUT };
     let service = service_fn(move |request: http::Request<Incoming>| {
-        let answer = app.clone().answer(request.map(Body::new));
+        let answer = app.clone().answer(request.map(Body::new), is_spare);
         // Boxed, so that its large state is freed when the reply starts rather than when the
         // connection closes.
         Box::pin(async { Ok::<_, Infallible>(answer.await) })
     });
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(BUFFER_BYTES);
+    builder.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(BUFFER_BYTES);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
     tokio::select! {
         biased;

@@ -26,8 +26,8 @@ pub use feedback::{Classes, Conclusion, FeedbackGroup, FeedbackReport, GearAdvic
 pub use filter::{Filter, InvalidPeriod, local};
 use parking_lot::Mutex;
 pub use report::{
-    Figures, Grouping, KeySpend, Overhead, OverheadPart, Report, ReportQuery, ReportRow, TierCalls,
-    TierShare, Tokens, UnknownCalls,
+    Figures, Grouping, KeySpend, Overhead, OverheadPart, Report, ReportQuery, ReportRow,
+    SpendPeriod, TierCalls, TierShare, Tokens, UnknownCalls,
 };
 use serde::{Deserialize, Serialize};
 pub use steps::Step;

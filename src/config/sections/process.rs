@@ -36,6 +36,13 @@ pub struct Server {
     #[serde(with = "duration")]
     #[schemars(schema_with = "duration::schema", extend("x-min" = "10ms", "x-max" = "1d"))]
     pub stall_timeout: Duration,
+    /// The clients' connections held open at once. Past this, new ones get a 503.
+    #[schemars(range(min = 1, max = 1_000_000), extend("x-restart" = true))]
+    pub max_connections: usize,
+    /// How long a router that is told to stop keeps listening, if requests keep coming.
+    #[serde(with = "duration")]
+    #[schemars(schema_with = "duration::schema", extend("x-min" = "0s", "x-max" = "1h"))]
+    pub drain_notice: Duration,
     /// How long running streams may go on after the router is told to stop.
     #[serde(with = "duration")]
     #[schemars(schema_with = "duration::schema", extend("x-min" = "0s", "x-max" = "1d"))]
@@ -56,6 +63,8 @@ impl Default for Server {
             max_body: 64 << 20,
             max_in_flight: 1 << 30,
             stall_timeout: Duration::from_mins(1),
+            max_connections: 16_384,
+            drain_notice: Duration::from_secs(5),
             drain_timeout: Duration::from_mins(5),
             threads: 0,
             ca_file: None,

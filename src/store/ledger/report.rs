@@ -89,6 +89,23 @@ pub struct KeySpend {
     pub month: NanoUsd,
 }
 
+/// The day and the month that a [`KeySpend`] covers.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct SpendPeriod {
+    pub day: Range<Timestamp>,
+    pub month: Range<Timestamp>,
+}
+
+impl SpendPeriod {
+    pub fn at(now: Timestamp, zone: &TimeZone) -> Self {
+        let today = local(now, zone).date();
+        let [day, month] = [(today, today), (today.first_of_month(), today.last_of_month())].map(
+            |(first, last)| start_of(first, zone)..start_of(last.tomorrow().unwrap_or(last), zone),
+        );
+        Self { day, month }
+    }
+}
+
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Label {
     start: Option<Timestamp>,
@@ -167,16 +184,15 @@ impl History {
         now: Timestamp,
         zone: &TimeZone,
     ) -> Result<BTreeMap<String, KeySpend>, DatabaseError> {
-        let today = local(now, zone).date();
+        let SpendPeriod { day, month } = SpendPeriod::at(now, zone);
         let filter = Filter { key: key.map(str::to_owned), ..Filter::default() };
         let mut reader = self.reader(&filter).await?;
         let mut spend = BTreeMap::<_, KeySpend>::new();
-        let end = start_of(today.tomorrow().unwrap_or(today), zone).0;
-        reader.period = start_of(today.first_of_month(), zone).0..end;
+        reader.period = month.start.0..day.end.0;
         for (label, tally) in reader.by_column(Some("key")).await? {
             spend.entry(label.name).or_default().month = tally.spend();
         }
-        reader.period = start_of(today, zone).0..end;
+        reader.period = day.start.0..day.end.0;
         for (label, tally) in reader.by_column(Some("key")).await? {
             spend.entry(label.name).or_default().today = tally.spend();
         }

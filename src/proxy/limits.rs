@@ -1,0 +1,185 @@
+//! Each key's limits on rate, concurrency and spend.
+//!
+//! A request is admitted from this replica's own count first, and then from the count that all
+//! replicas share. So with Redis out of reach, each replica holds the key to the whole limit.
+
+mod account;
+mod shared;
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+pub(super) use account::Exceeded;
+use account::{Account, Limit};
+use jiff::tz::TimeZone;
+use parking_lot::Mutex;
+use shared::Shared;
+use tokio::{
+    sync::OnceCell,
+    time::{sleep, timeout},
+};
+
+use crate::{
+    domain::{CallRecord, Id, NanoUsd, Timestamp},
+    store::{Redis, keys::Key, ledger::Ledger},
+};
+
+/// A client sends its next request on a reply's last event, a moment before the slot is free.
+const SLOT_RETRIES: [Duration; 2] = [Duration::from_millis(30), Duration::from_millis(170)];
+/// The longest that a key's first request waits to learn what the key has spent.
+const SEED_WAIT: Duration = Duration::from_secs(2);
+const READ_LIMIT: Duration = Duration::from_secs(10);
+
+pub(super) struct Limiter {
+    /// One for each key with a limit, so no more than an admin has made.
+    books: Mutex<HashMap<Arc<str>, Arc<Book>>>,
+    ledger: Ledger,
+    redis: Option<Redis>,
+}
+
+/// One key's account, and where it is checked against.
+struct Book {
+    key: Arc<str>,
+    account: Mutex<Account>,
+    seeded: OnceCell<()>,
+    ledger: Ledger,
+    shared: Option<Shared>,
+}
+
+/// One of a key's concurrent requests. Dropping it makes room for another.
+pub(super) struct Slot {
+    book: Arc<Book>,
+    id: Id,
+}
+
+impl Limiter {
+    pub(super) fn new(ledger: Ledger, redis: Option<Redis>) -> Self {
+        Self { books: Mutex::default(), ledger, redis }
+    }
+
+    pub(super) fn binds(key: &Key) -> bool {
+        let limits = &key.limits;
+        limits.requests_per_minute.or(limits.concurrent_requests).is_some() || has_budget(key)
+    }
+
+    pub(super) async fn admit(&self, key: &Key) -> Result<Option<Slot>, Exceeded> {
+        let book = self.book(key);
+        if has_budget(key) {
+            book.follow_ledger().await;
+        }
+        for pause in SLOT_RETRIES {
+            match book.admit(key).await {
+                Err(Exceeded { limit: Limit::Concurrency, .. }) => sleep(pause).await,
+                result => return result,
+            }
+        }
+        book.admit(key).await
+    }
+
+    /// Counts a call against its key's budget, as the ledger will.
+    pub(super) fn charge(&self, key: &Key, call: &CallRecord) {
+        let amount = call.cost.unwrap_or_default() + call.estimate.unwrap_or_default();
+        if has_budget(key) && amount > NanoUsd::ZERO {
+            let book = self.book(key);
+            let period = book.account.lock().charge(amount, call.at);
+            if let Some(shared) = &book.shared {
+                shared.charge(&period, amount);
+            }
+        }
+    }
+
+    fn book(&self, key: &Key) -> Arc<Book> {
+        let open = || {
+            let book = Arc::new(Book {
+                key: key.name.clone(),
+                account: Mutex::new(Account::new(TimeZone::system())),
+                seeded: OnceCell::new(),
+                ledger: self.ledger.clone(),
+                shared: self.redis.clone().map(|redis| Shared::new(redis, &key.name)),
+            });
+            if let Some(redis) = &self.redis {
+                redis.spawn(keep_slots(Arc::downgrade(&book)));
+            }
+            book
+        };
+        self.books.lock().entry(key.name.clone()).or_insert_with(open).clone()
+    }
+}
+
+fn has_budget(key: &Key) -> bool {
+    key.limits.daily_usd.or(key.limits.monthly_usd).is_some()
+}
+
+impl Book {
+    async fn admit(self: &Arc<Self>, key: &Key) -> Result<Option<Slot>, Exceeded> {
+        let (id, now, limits) = (Id::random(), Timestamp::now(), &key.limits);
+        let period = self.account.lock().admit(limits, id, now)?;
+        let slot = limits.concurrent_requests.map(|_| Slot { book: self.clone(), id });
+        let Some(shared) = &self.shared else { return Ok(slot) };
+        let Ok((refusal, spent)) = shared.admit(limits, id, &period, now).await else {
+            return Ok(slot);
+        };
+        let mut account = self.account.lock();
+        account.learn(&period, spent);
+        if refusal.is_some() {
+            account.withdraw(now);
+        }
+        drop(account);
+        refusal.map_or(Ok(slot), Err)
+    }
+
+    /// The ledger knows of earlier runs, and of what other replicas spent while Redis was away.
+    /// Only the first reading is waited for.
+    async fn follow_ledger(self: &Arc<Self>) {
+        let is_due = || self.account.lock().take_ledger_turn(Timestamp::now());
+        let read = || tokio::spawn(timeout(READ_LIMIT, self.clone().read_ledger()));
+        let seed = async || {
+            if is_due() {
+                let _ = timeout(SEED_WAIT, read()).await;
+            }
+        };
+        self.seeded.get_or_init(seed).await;
+        if is_due() {
+            read();
+        }
+    }
+
+    async fn read_ledger(self: Arc<Self>) {
+        if !self.seeded.initialized() {
+            self.ledger.flush().await;
+        }
+        let now = Timestamp::now();
+        let (period, zone) = {
+            let mut account = self.account.lock();
+            (account.period_at(now), account.zone().clone())
+        };
+        // The ledger reports its own outages.
+        let Ok(spend) = self.ledger.history().spend(Some(&self.key), now, &zone).await else {
+            return;
+        };
+        let spent = spend.get(&*self.key).copied().unwrap_or_default();
+        self.account.lock().learn(&period, spent);
+        if let Some(shared) = &self.shared {
+            shared.raise(&period, spent).await;
+        }
+    }
+}
+
+async fn keep_slots(book: std::sync::Weak<Book>) {
+    loop {
+        sleep(shared::RENEW_EVERY).await;
+        let Some(book) = book.upgrade() else { return };
+        let slots = book.account.lock().slots();
+        if let Some(shared) = book.shared.as_ref().filter(|_| !slots.is_empty()) {
+            shared.renew(&slots).await;
+        }
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.book.account.lock().release(self.id);
+        if let Some(shared) = &self.book.shared {
+            shared.release(self.id);
+        }
+    }
+}

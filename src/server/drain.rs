@@ -1,0 +1,123 @@
+//! When a stopping router may stop listening, and when it may close idle connections.
+//!
+//! A balancer fails a request that it sends into a connection just as we close it. So once draining,
+//! every reply says `Connection: close`, and we close nothing ourselves until traffic has paused.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use tokio::time::{Instant, sleep};
+
+/// With no request for this long, nobody is taken to be about to send one.
+const PAUSE: Duration = Duration::from_secs(1);
+const POLL: Duration = Duration::from_millis(20);
+
+pub(super) struct Drain {
+    has_begun: AtomicBool,
+    started: Instant,
+    /// Milliseconds from `started` until traffic counts as paused.
+    paused_from: AtomicU64,
+    /// Cloned by each request that arrives before the drain begins.
+    earlier_requests: Arc<()>,
+}
+
+impl Drain {
+    pub(super) fn new() -> Self {
+        Self {
+            has_begun: AtomicBool::new(false),
+            started: Instant::now(),
+            paused_from: AtomicU64::new(0),
+            earlier_requests: Arc::default(),
+        }
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        self.has_begun.load(Relaxed)
+    }
+
+    /// The result is to be kept until the reply ends.
+    pub(super) fn note_request(&self) -> Option<Arc<()>> {
+        self.paused_from.store((self.started.elapsed() + PAUSE).as_millis() as u64, Relaxed);
+        (!self.has_begun()).then(|| self.earlier_requests.clone())
+    }
+
+    /// Returns when it is time to stop listening: the balancer has left or has had its `notice`,
+    /// and the requests from before have ended. Later ones do not count, or it might never be time.
+    pub(super) async fn begin(&self, notice: Duration) {
+        self.has_begun.store(true, Relaxed);
+        let noticed = Instant::now() + notice;
+        while Arc::strong_count(&self.earlier_requests) > 1
+            || !self.has_paused() && Instant::now() < noticed
+        {
+            sleep(POLL).await;
+        }
+    }
+
+    /// Once the listener is closed this must come, as each connection takes only one more request.
+    pub(super) async fn pause(&self) {
+        // The last connections accepted have yet to be read.
+        sleep(POLL).await;
+        while !self.has_paused() {
+            sleep(POLL).await;
+        }
+    }
+
+    fn has_paused(&self) -> bool {
+        self.started.elapsed().as_millis() as u64 >= self.paused_from.load(Relaxed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOTICE: Duration = Duration::from_secs(5);
+
+    async fn seconds_to_stop(drain: &Drain, meanwhile: impl Future<Output = ()>) -> u64 {
+        let began = Instant::now();
+        let traffic = async {
+            meanwhile.await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            () = drain.begin(NOTICE) => began.elapsed().as_secs(),
+            never = traffic => never,
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_idle_router_stops_listening_at_once() {
+        assert_eq!(seconds_to_stop(&Drain::new(), async {}).await, 0);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn steady_traffic_is_served_for_the_notice_and_no_longer() {
+        let drain = Drain::new();
+        drain.note_request();
+        let endless_streams = async {
+            let mut streams = Vec::new();
+            loop {
+                streams.push(drain.note_request());
+                sleep(PAUSE / 2).await;
+            }
+        };
+        assert_eq!(seconds_to_stop(&drain, endless_streams).await, NOTICE.as_secs());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn it_listens_for_as_long_as_an_earlier_stream_runs() {
+        let drain = Drain::new();
+        let stream = drain.note_request();
+        let finishing = async {
+            sleep(Duration::from_secs(40)).await;
+            drop(stream);
+        };
+        assert_eq!(seconds_to_stop(&drain, finishing).await, 40);
+    }
+}
