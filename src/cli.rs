@@ -5,11 +5,15 @@
 #[macro_use]
 mod output;
 
+mod check;
 mod client;
 mod completions;
+mod config;
 mod dashboard;
 mod demo;
+mod eval;
 mod health;
+mod init;
 mod keys;
 mod rate;
 mod replay;
@@ -18,6 +22,7 @@ mod serve;
 mod simulate;
 mod stand_in;
 mod status;
+mod tiers;
 mod watch;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -26,9 +31,19 @@ use clap::{Parser, Subcommand};
 
 use crate::config::Sources;
 
+const TRY_IT: &str = "\
+To see it work, with no key and no network:
+  shift-router demo";
+
+const USE_IT: &str = "\
+To use real providers, with each one's key in its usual variable, such as DEEPSEEK_API_KEY:
+  shift-router serve --fast deepseek/deepseek-v4-flash --smart anthropic/claude-opus-5-5
+Then give your agent the base URL http://127.0.0.1:8787/v1 and the model `auto`.
+`shift-router init` takes the same flags and saves them.";
+
 /// Sends each turn of a coding agent to a fast or a smart model.
 #[derive(Parser)]
-#[command(name = "shift-router", version)]
+#[command(name = "shift-router", version, after_help = format!("{TRY_IT}\n\n{USE_IT}"))]
 pub struct Cli {
     /// The config file [default: shift-router.toml in the platform's config folder]
     #[arg(long, global = true, value_name = "FILE")]
@@ -41,6 +56,10 @@ pub struct Cli {
 enum Command {
     /// Watch the router work on simulated providers: no key, no network
     Demo(demo::Args),
+    /// Write a commented config file
+    Init(init::Args),
+    /// Validate the config, and make one tiny call to each route and to the Judge
+    Check(check::Args),
     /// Run the router
     Serve(serve::Args),
     /// Show routing state, route health and today's spend
@@ -55,6 +74,10 @@ enum Command {
     Replay(replay::Args),
     /// Print a link that signs in to the dashboard
     Dashboard,
+    /// Score the Judge on labelled turns, to choose a model for it
+    Eval(eval::Args),
+    /// Read or change settings
+    Config(config::Args),
     /// Add, list, limit and revoke the keys that clients use to reach the router
     Keys(keys::Args),
     /// Exit with 0 if the router is running; for a container's health check
@@ -88,6 +111,10 @@ impl Cli {
             Command::Rate(args) => rate::run(args, sources).await,
             Command::Replay(args) => replay::run(args, sources).await,
             Command::Dashboard => dashboard::run(sources).await,
+            Command::Init(args) => init::run(args, sources),
+            Command::Check(args) => check::run(args, sources).await,
+            Command::Eval(args) => eval::run(args, sources).await,
+            Command::Config(args) => config::run(args, sources),
             Command::Keys(args) => keys::run(args, sources).await,
             Command::Health(args) => health::run(args, sources).await,
             Command::Completions(args) => completions::run(args),

@@ -10,6 +10,8 @@ use std::{
 
 use serde::Serialize;
 
+use crate::store::ledger::table;
+
 /// What a shell reports for a program that SIGPIPE ended.
 const CLOSED_PIPE: i32 = 141;
 
@@ -52,11 +54,7 @@ pub fn print_json(data: &impl Serialize) -> anyhow::Result<()> {
 
 /// Outside text with its control characters, other than newlines, spelled out.
 pub fn printable(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() && c != '\n' { safe.extend(c.escape_debug()) } else { safe.push(c) }
-    }
-    safe
+    text.split('\n').map(table::printable).collect::<Vec<_>>().join("\n")
 }
 
 #[cfg(test)]

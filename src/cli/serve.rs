@@ -4,6 +4,7 @@ use secrecy::SecretString;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
+use super::tiers::TierFlags;
 use crate::{
     config::{Log, LogFormat, Sources},
     domain::Tier,
@@ -16,16 +17,12 @@ pub struct Args {
     /// The address to listen on [default: 127.0.0.1:8787]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
-    /// A provider/model for routine turns; repeat it for failover
-    #[arg(long, value_name = "ROUTE")]
-    fast: Vec<String>,
-    /// A provider/model for hard turns; repeat it for failover
-    #[arg(long, value_name = "ROUTE")]
-    smart: Vec<String>,
+    #[command(flatten)]
+    tiers: TierFlags,
 }
 
 pub async fn run(args: Args, sources: Sources) -> anyhow::Result<()> {
-    let sources = Sources { listen: args.listen, fast: args.fast, smart: args.smart, ..sources };
+    let sources = Sources { listen: args.listen, ..args.tiers.over(sources) };
     let settings = sources.load()?;
     start_logging(&settings.config.log);
     let stop = stop_signal()?;

@@ -7,6 +7,7 @@ mod view;
 use std::{io, path::PathBuf};
 
 use figment::{Figment, providers::Serialized};
+pub use file::replace;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -23,7 +23,7 @@ pub struct Question<'a> {
 
 impl Question<'_> {
     /// `adapt` later writes the effort, and renames or removes what the model refuses.
-    pub(super) fn body(&self, api: Api, model: &str, profile: &Profile) -> Bytes {
+    pub fn body(&self, api: Api, model: &str, profile: &Profile) -> Bytes {
         let (cap_field, before_system, before_user, end) = match api {
             Api::Chat => (
                 "max_tokens",

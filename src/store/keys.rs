@@ -82,9 +82,7 @@ impl Keys {
     pub async fn add(&self, name: &str, admin: bool, limits: Limits) -> Result<NewKey, KeyError> {
         check_name(name)?;
         let limits = limits.checked()?;
-        let random = ::ring::rand::generate::<[u8; 32]>(&::ring::rand::SystemRandom::new());
-        let random = random.map_err(|_| KeyError::NoRandomness)?.expose();
-        let secret = format!("{SECRET_PREFIX}{}", URL_SAFE_NO_PAD.encode(random));
+        let secret = new_secret()?;
         let key = Key {
             name: name.into(),
             hint: secret[..HINT_LEN].to_owned(),
@@ -149,6 +147,12 @@ impl Keys {
         }
         Ok(changed)
     }
+}
+
+pub fn new_secret() -> Result<String, KeyError> {
+    let random = ::ring::rand::generate::<[u8; 32]>(&::ring::rand::SystemRandom::new());
+    let random = random.map_err(|_| KeyError::NoRandomness)?.expose();
+    Ok(format!("{SECRET_PREFIX}{}", URL_SAFE_NO_PAD.encode(random)))
 }
 
 fn check_name(name: &str) -> Result<(), KeyError> {

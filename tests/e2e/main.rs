@@ -1,5 +1,6 @@
 //! The real router, over real sockets, against the simulated provider.
 
+mod cli;
 mod effort;
 mod harness;
 mod orchestration;

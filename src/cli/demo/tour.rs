@@ -11,25 +11,17 @@ use super::{
     tasks::{THROTTLED_TURN, TOUR},
 };
 use crate::{
-    cli::stand_in::Door,
+    cli::{USE_IT, stand_in::Door},
     domain::{Api, AuditRecord, CallRecord, DecisionRecord, NanoUsd, Purpose, StepKind, Tier},
     server::Server,
     simulator::Simulator,
     store::ledger::{
         Entry, Figures, ReportQuery,
-        table::{self, counted, grouped},
+        table::{self, counted, grouped, money},
     },
 };
 
 const PATIENCE: Duration = Duration::from_secs(30);
-
-const NEXT: &str = "\
-See the dashboard with simulated traffic:
-  shift-router demo --serve
-
-Use it with real providers, whose keys are in their usual variables:
-  shift-router serve --fast deepseek/deepseek-v4-flash --smart anthropic/claude-opus-5-5
-Then give your agent the base URL http://127.0.0.1:8787/v1 and the model `auto`.";
 
 pub async fn give(server: &Server, simulator: &Simulator) -> anyhow::Result<()> {
     let (proxy, settings) = (server.proxy(), server.proxy().settings());
@@ -53,7 +45,9 @@ pub async fn give(server: &Server, simulator: &Simulator) -> anyhow::Result<()> 
     }
     proxy.flush().await;
     let report = proxy.ledger.history().report(&ReportQuery::default()).await?;
-    println!("\n{}\n{NEXT}", spend(&report.total));
+    println!("\n{}", spend(&report.total));
+    println!("To see the dashboard, with simulated traffic:\n  shift-router demo --serve\n");
+    println!("{USE_IT}");
     Ok(())
 }
 
@@ -107,13 +101,16 @@ fn tell(played: &Played, records: &Records) {
             say("failover", format!("{} answered {status} ({class})", call.route));
         }
     }
+    if records.decision.as_ref().is_some_and(|turn| turn.orchestrated) {
+        say("lead", "orchestrated: asked to plan, delegate and review".into());
+    }
     for worker in &played.workers {
         say("worker", whereabouts(worker));
     }
     if let Some(audit) = &records.audit {
         let (workers, rounds) = (audit.workers.into(), audit.rounds.into());
         let (workers, rounds) = (counted(workers, "worker"), counted(rounds, "round"));
-        say("audit", format!("{}: orchestrated {workers} in {rounds}", audit.result));
+        say("audit", format!("{}, after {workers} in {rounds}", audit.result));
     }
 }
 
@@ -126,7 +123,6 @@ fn whereabouts(played: &Played) -> String {
 }
 
 fn spend(total: &Figures) -> String {
-    let money = |amount: Option<NanoUsd>| amount.map_or("unknown".into(), |it| it.to_string());
     let saved = match total.savings_usd.zip(total.baseline_usd) {
         Some((saved, baseline)) => format!("Saved ({:.0}%)", 100.0 * saved.usd() / baseline.usd()),
         None => "Saved".into(),

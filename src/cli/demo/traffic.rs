@@ -41,7 +41,7 @@ pub async fn flow(server: &Server, simulator: &Simulator, config: &Path) -> anyh
     history::make_up(server.proxy(), samples).await?;
 
     println!("The router is real. Its traffic, providers, prices and history are SIMULATED.\n");
-    println!("  Dashboard  {}", traffic.door.url("/ui"));
+    println!("  Dashboard  {}", server.admin().sign_in_link());
     println!("  Base URL   {}", traffic.door.url("/v1"));
     println!("  Terminal   shift-router --config {} watch", config.display());
     println!("\nChange any setting you like. Ctrl-C stops the demo and removes its files.");

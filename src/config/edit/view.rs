@@ -61,6 +61,12 @@ impl View {
         Ok(Node::find(&key)?.0.find(&self.config))
     }
 
+    /// The entries of a table, at any depth.
+    pub fn within(&self, table: &str) -> Result<Vec<&Entry>, ConfigError> {
+        let (table, _) = Node::find(&table.parse()?)?;
+        Ok(self.entries.iter().filter(|entry| entry.leaf.key.starts_with(&table)).collect())
+    }
+
     /// The entries that differ from their defaults.
     pub fn diff(&self) -> impl Iterator<Item = &Entry> {
         let differs = |it: &&Entry| it.value.as_ref() != it.leaf.default;

@@ -1,0 +1,111 @@
+//! One tiny call to a route or to the Judge, and what to do if it fails.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Finding, Status, within};
+use crate::{
+    config::{Provider, Settings, Target},
+    domain::{ErrorClass, HoldCause},
+    judge::{self, Evidence, Question},
+    upstream::{Ask, CallerAuth, Candidate, Upstream},
+};
+
+const PING: Question = Question { system: "Answer in one word.", user: "Say OK." };
+const CLIENT_KEY_ONLY: &str = "it is called with each client's own key";
+
+/// `nth` is the credential's place among its provider's.
+pub async fn route(
+    upstream: &Upstream,
+    candidate: Candidate,
+    nth: usize,
+    timeout: Duration,
+) -> Finding {
+    let target = &candidate.target;
+    let subject = match target.provider.credentials.len() {
+        0 | 1 => target.route.to_string(),
+        _ => format!("{} (key {})", target.route, nth + 1),
+    };
+    if needs_a_client(&target.provider) {
+        return Finding::new(Status::Skipped, subject, CLIENT_KEY_ONLY, None);
+    }
+    let (api, effort) = (target.provider.apis[0], target.profile.lowest_effort());
+    let body = PING.body(api, target.route.model(), &target.profile);
+    let began = Instant::now();
+    let call = async { upstream.ask(&candidate, Ask { api, body, effort }).await.result };
+    match within(timeout, call).await {
+        Ok(_) => Finding::new(Status::Ok, subject, &format!("by the {api} API"), Some(began)),
+        Err(failure) => Finding {
+            advice: Some(advice(failure.class, target)),
+            ..Finding::failed(subject, &failure, began)
+        },
+    }
+}
+
+/// None if there is no Judge. It is sent a fixed public turn.
+pub async fn judge(upstream: &Upstream, settings: &Settings) -> Option<Finding> {
+    let routes = settings.judge_routes();
+    let first = match &settings.decision_service {
+        Some(service) => service.route.to_string(),
+        None => routes.first()?.route.to_string(),
+    };
+    if settings.decision_service.is_none() && routes.iter().all(|it| needs_a_client(&it.provider)) {
+        return Some(Finding::new(Status::Skipped, first, CLIENT_KEY_ONLY, None));
+    }
+    let (began, sample, caller) = (Some(Instant::now()), Evidence::sample(), CallerAuth::default());
+    let judgement = judge::judge(upstream, settings, &sample, &caller, |_| true, &drop).await;
+    let subject = judgement.by.map_or(first, |route| route.to_string());
+    Some(match judgement.verdict {
+        Ok(verdict) => {
+            let sure = verdict.confidence.map(|it| format!(", {:.0}% sure", it * 100.0));
+            let said = format!("judged the sample {}{}", verdict.tier, sure.unwrap_or_default());
+            Finding::new(Status::Ok, subject, &said, began)
+        }
+        Err(cause) => Finding {
+            class: Some(cause.as_str()),
+            advice: Some(advice_on_hold(cause).into()),
+            ..Finding::new(Status::Failed, subject, "every turn would keep its tier", began)
+        },
+    })
+}
+
+fn needs_a_client(provider: &Provider) -> bool {
+    provider.forward_client_key && provider.credentials.is_empty()
+}
+
+fn advice(class: ErrorClass, target: &Target) -> String {
+    use ErrorClass::*;
+    let (provider, name) = (&target.provider, &target.provider.name);
+    // The origin alone: the rest of a URL can hold a key.
+    let origin = provider.endpoint("").origin().ascii_serialization();
+    match class {
+        Auth if provider.credentials.is_empty() => {
+            format!("No key was sent: set providers.{name}.api_key_env or api_key_file.")
+        }
+        Auth => format!("Check that the key is current, is {name}'s, and may use this model."),
+        Quota | Balance => format!("The account at {name} is out of credit or over its quota."),
+        ModelUnavailable => format!("Check the model's name, and providers.{name}.base_url."),
+        RateLimit | Overloaded => "The provider is busy: try again shortly.".into(),
+        Connection => format!("Check that {origin} is right, up, and reachable from here."),
+        Timeout => format!("{origin} is slow or silent: allow more with --timeout."),
+        Server | Empty | BadRequest | ContextOverflow | ContentFilter => {
+            format!("If this persists, check providers.{name}.base_url and providers.{name}.api.")
+        }
+    }
+}
+
+fn advice_on_hold(cause: HoldCause) -> &'static str {
+    use HoldCause::*;
+    match cause {
+        Timeout => "Raise judge.timeout, or name a quicker model in judge.routes.",
+        InvalidReply => "Its reply held no verdict: name a more capable model in judge.routes.",
+        MissingKey => "Set the decision service's key variable, or judge.service.api_key_env.",
+        Unauthorised => "Its key was refused.",
+        NoCredit => "Its account is out of credit or over its quota.",
+        RateLimited => "It is busy: try again shortly.",
+        RegionBlocked => "It does not serve this region: choose another Judge.",
+        Unavailable => "Check that its address is right, and that it is up.",
+        Rejected | LowConfidence | NoJudge | NoEvidence => "Check its model's name and address.",
+    }
+}
