@@ -25,6 +25,10 @@ pub async fn run(args: Args, sources: Sources) -> anyhow::Result<()> {
     let sources = Sources { listen: args.listen, ..args.tiers.over(sources) };
     let settings = sources.load()?;
     start_logging(&settings.config.log);
+    // A stream takes two descriptors, and the usual soft limit is 1,024 or less.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
     let stop = stop_signal()?;
     let server = Server::start(
         settings,

@@ -1,0 +1,140 @@
+//! The proxies that the router is measured beside.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+use crate::{
+    Options,
+    contender::Contender,
+    process::{command, installed, spare_port},
+    provider::Provider,
+};
+
+const PACKAGES: [&str; 2] = ["sglang-router==0.3.2", "nemo-switchyard==0.3.0"];
+
+#[derive(Clone, Copy)]
+pub enum Peer {
+    /// Parses nothing, and so is the floor rather than a rival.
+    Nginx,
+    Sglang,
+    Switchyard,
+}
+
+impl Peer {
+    pub const ALL: [Self; 3] = [Self::Nginx, Self::Sglang, Self::Switchyard];
+
+    /// The columns of a table whose figures are the router's and then each peer's.
+    pub fn columns(first: &str) -> impl Iterator<Item = &str> {
+        [first, "shift-router"].into_iter().chain(Self::ALL.map(Self::name)).chain(["Goal"])
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Nginx => "nginx",
+            Self::Sglang => "sglang-router",
+            Self::Switchyard => "Switchyard",
+        }
+    }
+
+    /// None, with the reason printed, for a peer that cannot be run.
+    pub async fn start(self, options: &Options, provider: &Provider) -> Option<Contender> {
+        if options.no_peers {
+            return None;
+        }
+        let report = |error| println!("{} is missing: {error:#}\n", self.name());
+        self.try_start(options, &provider.origin()).await.map_err(report).ok()
+    }
+
+    async fn try_start(self, options: &Options, origin: &str) -> Result<Contender> {
+        let (home, port) = (TempDir::new()?, spare_port()?);
+        let mut command = match self {
+            Self::Nginx => nginx(home.path(), origin, port),
+            Self::Sglang => sglang(&python(options)?, origin, port),
+            Self::Switchyard => switchyard(&python(options)?, home.path(), origin, port),
+        }?;
+        Contender::start(self.name(), &mut command, home, port).await
+    }
+}
+
+fn python(options: &Options) -> Result<PathBuf> {
+    if let Some(environment) = &options.peers {
+        return Ok(environment.canonicalize()?.join("bin/python"));
+    }
+    let environment = Path::new(env!("CARGO_TARGET_TMPDIR")).join("peers");
+    let python = environment.join("bin/python");
+    if !python.exists() {
+        eprintln!("installing {} into {}", PACKAGES.join(" and "), environment.display());
+        run(Command::new("python3").args(["-m", "venv"]).arg(&environment))?;
+    }
+    run(Command::new(&python).args(["-m", "pip", "install", "--quiet"]).args(PACKAGES))?;
+    Ok(python)
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(())
+}
+
+fn nginx(home: &Path, origin: &str, port: u16) -> Result<Command> {
+    let provider = origin.trim_start_matches("http://");
+    let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
+    let folders = folders.map(|name| format!("{name}_temp_path {name};")).join(" ");
+    let config = format!(
+        r#"daemon off; master_process off; pid pid;
+        events {{ worker_connections 4096; }}
+        http {{
+            {folders}
+            access_log off; client_max_body_size 64m; client_body_buffer_size 16m;
+            upstream provider {{ server {provider}; keepalive 256; }}
+            server {{
+                listen 127.0.0.1:{port};
+                location / {{
+                    proxy_pass http://provider; proxy_http_version 1.1;
+                    proxy_set_header Connection ""; proxy_buffering off;
+                }}
+            }}
+        }}"#
+    );
+    fs::write(home.join("nginx.conf"), config)?;
+    let mut nginx = command(installed("nginx")?);
+    nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(home);
+    Ok(nginx)
+}
+
+fn sglang(python: &Path, origin: &str, port: u16) -> Result<Command> {
+    let arguments = format!(
+        "-m sglang_router.launch_router --backend openai --worker-urls {origin} \
+         --host 127.0.0.1 --port {port} --prometheus-host 127.0.0.1 --prometheus-port {} \
+         --history-backend none --log-level error --policy round_robin",
+        spare_port()?,
+    );
+    let mut sglang = command(python);
+    sglang.args(arguments.split(' '));
+    Ok(sglang)
+}
+
+fn switchyard(python: &Path, home: &Path, origin: &str, port: u16) -> Result<Command> {
+    let config = format!(
+        r#"
+        schema_version = 1
+        llm_clients.sim = {{ format = "openai_chat", base_url = "{origin}/v1" }}
+        targets.sim = {{ id = "small", llm_client = "sim" }}
+        routes.only = {{ id = "gpt-4o", type = "passthrough", target = "sim" }}
+        "#
+    );
+    fs::write(home.join("switchyard.toml"), config)?;
+    let program = format!(
+        "import signal, switchyard_rust.server as s; \
+         server = s.Server('switchyard.toml', {port}); signal.pause()"
+    );
+    let mut switchyard = command(python);
+    switchyard.args(["-c", &program]);
+    Ok(switchyard)
+}
