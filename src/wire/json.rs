@@ -284,6 +284,13 @@ pub(crate) mod tests {
         }
 
         #[test]
+        fn a_long_string_ends_at_its_own_quote(texts in ["(\"a{0,9}){0,60}\\\\{0,3}\"?"; 3]) {
+            let value = Value::from(texts.to_vec());
+            let text = value.to_string();
+            prop_assert_eq!(rebuild(Parser::default().parse(text.as_bytes()).unwrap()), value);
+        }
+
+        #[test]
         fn agrees_with_serde_on_what_is_json(text in "[\\[\\]{}\",: 01.e-]{0,9}") {
             let theirs = serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
             prop_assert_eq!(Parser::default().parse(text.as_bytes()).is_ok(), theirs);

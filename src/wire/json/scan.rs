@@ -126,12 +126,12 @@ impl Scanner<'_> {
         let mut from = self.at + 1;
         loop {
             let quote = from + find_quote(&self.bytes[from..]).ok_or(JsonError::Truncated)?;
-            let backslashes = self.bytes[from..quote].iter().rev().take_while(|b| **b == b'\\');
+            let backslashes = self.bytes[..quote].iter().rev().take_while(|b| **b == b'\\');
             if backslashes.count() % 2 == 0 {
                 self.leaf(quote + 1);
                 return Ok(());
             }
-            from = quote + 1;
+            from = skip_escaped_quotes(self.bytes, quote + 1);
         }
     }
 
@@ -157,6 +157,23 @@ fn find_quote(bytes: &[u8]) -> Option<usize> {
         }
     }
     memchr::memchr(b'"', bytes)
+}
+
+/// Skips whole blocks in which every quote follows exactly one backslash. Source code has such a
+/// quote every few dozen bytes, and stopping at each would be most of the cost of a request.
+fn skip_escaped_quotes(bytes: &[u8], mut from: usize) -> usize {
+    const BLOCK: usize = 64;
+    while let Some(window) = bytes[from - 2..].first_chunk::<{ BLOCK + 2 }>() {
+        // Free of branches, so that the compiler compares many bytes at once.
+        let may_close = |at: usize| {
+            (window[at + 2] == b'"') & ((window[at + 1] != b'\\') | (window[at] == b'\\'))
+        };
+        if (0..BLOCK).fold(false, |found, at| found | may_close(at)) {
+            break;
+        }
+        from += BLOCK;
+    }
+    from
 }
 
 fn number_len(bytes: &[u8]) -> Option<usize> {
