@@ -1,5 +1,7 @@
 //! The real router, over real sockets, against the simulated provider.
 
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
 mod cli;
 mod effort;
 mod harness;
