@@ -1,0 +1,171 @@
+// What the router has spent and saved, and how its routes and its Judge are doing.
+
+import { get } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { count, finePercent, latency, money, percent } from "../core/format.js";
+import { fromRouter, t } from "../core/i18n.js";
+import { Resource } from "../core/resource.js";
+import { chartLegend, spendChart } from "../parts/chart.js";
+import { headline, tierSplit } from "../parts/figures.js";
+import { card, empty, facts, loaded, notice, pageHeader } from "../parts/layout.js";
+import { currentPeriod, periodPicker } from "../parts/period.js";
+import { connectCard } from "./overview/connect.js";
+import { routeHealth } from "./overview/routes.js";
+
+/** @import { Feedback, HoldCause, JudgeStats, Page, Report, Status } from "../core/types.js" */
+
+async function readUsage() {
+  const period = currentPeriod();
+  /** @type {Report} */
+  const report = await get("/report", { ...period.query, by: period.by });
+  /** @type {Report} */
+  const ever = report.calls ? report : await get("/report");
+  return { report, buckets: period.buckets(report.rows), unused: ever.calls === 0 };
+}
+
+async function readStatus() {
+  /** @type {Status} */
+  const status = await get("/status", { limit: 1 });
+  return { ...status, readAt: Date.now() };
+}
+
+/** @param {Report} report */
+function tiersCard({ tier_calls: calls, calls: total }) {
+  const tiers = /** @type {const} */ (["fast", "smart", "other"]).filter(
+    (it) => it !== "other" || calls.other,
+  );
+  return card(
+    t("overview.tiers"),
+    null,
+    h(
+      ".padded.stack",
+      null,
+      tierSplit(calls),
+      facts(
+        tiers.map((tier) => [
+          h("span.swatch", { class: tier === "other" ? "plain" : tier }, t(`label.${tier}`)),
+          [
+            h("span.muted", null, t("requests.count", { n: calls[tier] }), " · "),
+            percent(total ? calls[tier] / total : null),
+          ],
+        ]),
+      ),
+    ),
+  );
+}
+
+/** @param {JudgeStats} stats */
+function judgeFacts({ decisions, holds, holds_by_cause: causes, latency_ms: times }) {
+  return h(
+    ".padded",
+    null,
+    facts([
+      [t("judge.median"), latency(times?.p50)],
+      [t("judge.p95"), latency(times?.p95)],
+      [
+        t("judge.holds"),
+        [
+          h("span.muted", null, `${count(holds)} / ${count(decisions)} · `),
+          finePercent(decisions ? holds / decisions : null),
+        ],
+      ],
+      ...Object.entries(causes).map(([cause, n]) => [
+        h("span.dot.warn", null, t(`hold.${/** @type {HoldCause} */ (cause)}`)),
+        count(n),
+      ]),
+    ]),
+  );
+}
+
+/** @param {Feedback} feedback */
+function ratingFacts(feedback) {
+  const gears = feedback.gear.favoured.map((gear) => t(`gear.${gear}`)).join(", ");
+  return h(
+    ".padded.stack",
+    null,
+    facts(
+      /** @type {const} */ (["appropriate", "too_high", "too_low"]).map((it) => [
+        t(`rating.${it}`),
+        count(feedback[it]),
+      ]),
+    ),
+    h("p.muted.small", null, gears ? t("ratings.favour", { gears }) : t("ratings.few")),
+  );
+}
+
+/** @param {Status} status */
+const summary = ({ mode, gear, threshold }) =>
+  [
+    t(`mode.${mode}.long`),
+    gear && t("gear.named", { gear: t(`gear.${gear}`) }),
+    mode === "auto" && t("threshold.short", { share: percent(threshold) }),
+  ]
+    .filter(Boolean)
+    .join(" · ");
+
+/** @returns {Page} */
+export function overviewPage() {
+  const usage = new Resource(readUsage);
+  const status = new Resource(readStatus);
+  /** @type {Resource<JudgeStats>} */
+  const judge = new Resource(() => get("/judge/stats", currentPeriod().query));
+  /** Reads every decision of the period, so it is neither polled nor asked for before it is drawn. @type {Resource<Feedback> | undefined} */
+  let feedback;
+  const chart = spendChart();
+  const routes = routeHealth(() => status.reload());
+
+  function periodChanged() {
+    usage.reload();
+    judge.reload();
+    feedback = undefined;
+  }
+
+  /** @param {Awaited<ReturnType<typeof readUsage>>} usage */
+  function figures({ report, buckets, unused }) {
+    if (unused) return connectCard();
+    if (!report.calls)
+      return h(".card", null, empty(t("overview.quiet"), t("overview.quiet.help")));
+    feedback ??= new Resource(() => get("/feedback", currentPeriod().query));
+    return [
+      report.lost_rows > 0 && notice("warn", t("overview.lost", { n: report.lost_rows })),
+      headline(report),
+      card(
+        t("overview.chart"),
+        chartLegend(),
+        chart(buckets),
+        report.cost_usd === null && notice("warn", t("overview.unpriced")),
+        Boolean(report.estimated_usd) &&
+          notice("info", t("overview.estimated", { usd: money(report.estimated_usd) })),
+      ),
+      h(
+        ".cards",
+        null,
+        tiersCard(report),
+        card(t("judge"), null, loaded(judge, judgeFacts)),
+        card(t("ratings"), null, loaded(feedback, ratingFacts)),
+      ),
+    ];
+  }
+
+  return {
+    poll() {
+      for (const resource of [usage, status, judge]) resource.poll();
+    },
+    view: () => [
+      pageHeader(
+        t("nav.overview"),
+        status.data ? summary(status.data) : "\u00a0",
+        !usage.data?.unused && periodPicker(periodChanged),
+      ),
+      status.data?.ledger?.problem &&
+        notice("bad", t("overview.ledger", { problem: status.data.ledger.problem })),
+      status.data?.notes.map((note) => notice("warn", fromRouter(note))),
+      loaded(usage, figures),
+      card(
+        t("routes"),
+        null,
+        loaded(status, (it) => routes(it.routes, it.readAt)),
+      ),
+    ],
+  };
+}

@@ -1,0 +1,64 @@
+// The latest sessions, each a link to its timeline.
+
+import { get } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { count, moment, money } from "../core/format.js";
+import { t } from "../core/i18n.js";
+import { Resource } from "../core/resource.js";
+import { savings, sessionLink, tierBadge, tierSplit, unknownMark } from "../parts/figures.js";
+import { badge, empty, loaded, pageHeader, table } from "../parts/layout.js";
+import { currentPeriod, periodPicker } from "../parts/period.js";
+
+/** @import { Page, SessionRow } from "../core/types.js" */
+
+const LIMIT = 100;
+
+/** @param {SessionRow} row */
+const name = ({ name, key, state }) =>
+  h(
+    ".row",
+    null,
+    sessionLink(name, key),
+    key && h("span.muted.small", null, key),
+    state && state.mode !== "auto" && badge("warn", t(`mode.${state.mode}`)),
+  );
+
+/** @param {{ sessions: SessionRow[] }} answer */
+function list({ sessions }) {
+  if (!sessions.length) return empty(t("sessions.none"), t("sessions.none.help"));
+  return table(
+    [
+      { name: t("session"), cell: name },
+      { name: t("sessions.lastActive"), cell: (it) => moment(it.last_at), class: "whole" },
+      { name: t("session.now"), cell: (it) => tierBadge(it.state?.tier ?? null), class: "whole" },
+      { name: t("overview.tiers"), cell: (it) => tierSplit(it.tier_calls) },
+      { name: t("requests"), cell: (it) => count(it.calls), class: "number" },
+      { name: t("spend"), cell: (it) => [money(it.cost_usd), unknownMark(it)], class: "number" },
+      { name: t("saved"), cell: savings, class: "number" },
+    ],
+    sessions,
+    (it) => `${it.key} ${it.name}`,
+  );
+}
+
+/** @returns {Page} */
+export function sessionsPage() {
+  /** @type {Resource<{ sessions: SessionRow[] }>} */
+  const sessions = new Resource(() => get("/sessions", { ...currentPeriod().query, limit: LIMIT }));
+  return {
+    poll() {
+      // The list is ordered by activity, and must not move under a click.
+      if (!document.querySelector("tbody:hover")) sessions.poll();
+    },
+    view: () => [
+      pageHeader(
+        t("nav.sessions"),
+        t("sessions.lead"),
+        periodPicker(() => sessions.reload()),
+      ),
+      h(".card", null, loaded(sessions, list)),
+      sessions.data?.sessions.length === LIMIT &&
+        h("p.muted.small", null, t("sessions.limit", { n: LIMIT })),
+    ],
+  };
+}

@@ -1,0 +1,191 @@
+// One setting: its label and hint, and the control that its place in the schema calls for.
+
+import { h } from "../../core/dom.js";
+import { settingHint, settingLabel, t } from "../../core/i18n.js";
+import { button, input, select, toggle } from "../../parts/controls.js";
+import { icon } from "../../parts/icon.js";
+import { badge, withCode } from "../../parts/layout.js";
+import { same } from "./draft.js";
+
+/** @import { Child, Props } from "../../core/dom.js" */
+/** @import { Leaf } from "../../core/types.js" */
+/** @import { Draft } from "./draft.js" */
+
+/**
+ * `pattern` is the key in the schema, with `*` where `key` has a name.
+ * @typedef {Leaf & { pattern: string }} Field
+ * @typedef {(field: Field, props: Props) => Child} Control
+ * @typedef {{ draft: Draft, problem?: { key?: string, message: string } }} Editing
+ */
+
+/** @param {unknown} value */
+const plain = (value) => String(value ?? "");
+
+/** How a value is typed. @param {Leaf} leaf @returns {{ tag: string, props: Props, show: (value: unknown) => string, read: (text: string) => unknown }} */
+function notation({ kind, item_kind: items, min, max, default: fallback }) {
+  if (kind === "integer" || kind === "number") {
+    const props = {
+      type: "number",
+      min,
+      max,
+      step: kind === "integer" ? 1 : "any",
+      placeholder: plain(fallback),
+    };
+    return { tag: "input", props, show: plain, read: Number };
+  }
+  if (kind === "string")
+    return {
+      tag: "input",
+      props: { placeholder: plain(fallback) },
+      show: plain,
+      read: (text) => text.trim(),
+    };
+  if (items === "string") {
+    return {
+      tag: "textarea",
+      props: { rows: 2, placeholder: t("settings.lines") },
+      show: (value) => [value ?? []].flat().join("\n"),
+      read: (text) => text.split("\n").filter((line) => line.trim()),
+    };
+  }
+  const show = (/** @type {unknown} */ value) =>
+    Object.keys(value ?? {}).length ? JSON.stringify(value, null, 2) : "";
+  return {
+    tag: "textarea",
+    props: { rows: 2, class: "mono", placeholder: "JSON" },
+    show,
+    read: JSON.parse,
+  };
+}
+
+/** @param {Draft} draft @returns {Control} */
+const typedControl = (draft) => (field, props) => {
+  const { tag, props: own, show, read } = notation(field);
+  /** @param {string} text */
+  const change = (text) => {
+    draft.texts.set(field.key, text);
+    try {
+      draft.set(field, text.trim() ? read(text) : null);
+    } catch {
+      draft.unreadable.add(field.key);
+    }
+  };
+  return input(
+    { ...own, ...props },
+    draft.texts.get(field.key) ?? show(draft.value(field)),
+    change,
+    tag,
+  );
+};
+
+/** @param {Draft} draft @returns {Control} */
+const schemaControl = (draft) => (field, props) => {
+  const value = draft.value(field);
+  /** @type {[string, string][]} */
+  const unset = field.default === null ? [["", t("settings.unset")]] : [];
+  if (field.kind === "boolean" && !unset.length)
+    return toggle(props, value === true, (on) => draft.set(field, on));
+  if (field.kind === "boolean") {
+    return select(props, [...unset, ["true", t("yes")], ["false", t("no")]], plain(value), (it) =>
+      draft.set(field, it ? it === "true" : null),
+    );
+  }
+  if (!field.choices.length) return typedControl(draft)(field, props);
+  if (field.kind !== "array") {
+    return select(
+      props,
+      [...unset, ...field.choices.map((it) => /** @type {[string, string]} */ ([it, it]))],
+      plain(value),
+      (it) => draft.set(field, it || null),
+    );
+  }
+  const chosen = [value ?? []].flat();
+  /** @param {string} choice */
+  const flip = (choice) => {
+    const next = chosen.includes(choice)
+      ? chosen.filter((it) => it !== choice)
+      : [...chosen, choice];
+    draft.set(field, next.length ? next : null);
+  };
+  return h(
+    "fieldset.segmented",
+    props,
+    field.choices.map((it) =>
+      h(
+        "button",
+        { type: "button", "aria-pressed": chosen.includes(it), onclick: () => flip(it) },
+        it,
+      ),
+    ),
+  );
+};
+
+/**
+ * @param {Editing} editing @param {Field} field
+ * @param {{ control?: Control, wide?: boolean, note?: Child }} [options] `note` says what follows from the value.
+ */
+export function fieldRow(
+  { draft, problem },
+  field,
+  { control = schemaControl(draft), wide, note } = {},
+) {
+  const { key, pattern, min, max } = field;
+  const origin = draft.entry(key)?.origin;
+  const setBy = origin?.kind === "environment" || origin?.kind === "flag" ? origin.name : undefined;
+  const disabled = draft.base.read_only || setBy !== undefined;
+  const error = draft.unreadable.has(key)
+    ? t("settings.notJson")
+    : problem?.key === key && problem.message;
+  const id = `setting:${encodeURIComponent(key)}`;
+  const reset = () => {
+    draft.texts.delete(key);
+    draft.set(field, null);
+  };
+  const canReset =
+    !disabled &&
+    !wide &&
+    field.default !== null &&
+    field.kind !== "boolean" &&
+    !same(draft.value(field), field.default);
+  return h(
+    ".field",
+    {
+      key,
+      "data-key": key,
+      "data-pattern": pattern,
+      class: [wide && "wide", draft.isEdited(key) && "edited"].filter(Boolean).join(" "),
+    },
+    h(
+      "div",
+      null,
+      h(
+        ".row",
+        null,
+        h("label", { for: id, id: `${id}:label` }, settingLabel(pattern)),
+        !field.common && h("code.muted", null, key),
+        field.restart && badge("plain", t("settings.restart")),
+      ),
+      h(
+        "p.muted.small",
+        { id: `${id}:hint` },
+        withCode(settingHint(pattern, field.hint)),
+        min !== null && max !== null && ` ${t("settings.range", { min, max })}`,
+      ),
+    ),
+    h(
+      ".control",
+      null,
+      control(field, {
+        id,
+        disabled,
+        "aria-labelledby": `${id}:label`,
+        "aria-describedby": `${id}:hint`,
+        "aria-invalid": Boolean(error),
+      }),
+      canReset && button(t("settings.default"), reset, { class: "link small" }),
+    ),
+    setBy && h("p.after.row.muted.small", null, icon("lock"), t("settings.setBy", { name: setBy })),
+    error && h("p.after.toned.bad.small", { role: "alert" }, error),
+    note && h(".after.stack.tight", null, note),
+  );
+}

@@ -1,0 +1,176 @@
+// Lays the schema's leaves out: the common few in view, and the rest behind one fold.
+
+import { get } from "../../core/api.js";
+import { h } from "../../core/dom.js";
+import { finePercent } from "../../core/format.js";
+import { settingHint, settingLabel, t } from "../../core/i18n.js";
+import { Resource } from "../../core/resource.js";
+import { button, input } from "../../parts/controls.js";
+import { icon } from "../../parts/icon.js";
+import { card, empty, notice } from "../../parts/layout.js";
+import { chainEditor } from "./chain.js";
+import { fieldRow } from "./field.js";
+import { gearPicker } from "./gear.js";
+import { judgePanel } from "./judge.js";
+import { namedTables } from "./tables.js";
+
+/** @import { Child } from "../../core/dom.js" */
+/** @import { Consequences, Leaf, Status } from "../../core/types.js" */
+/** @import { Editing, Field } from "./field.js" */
+/** @typedef {Editing & { consequences: Consequences, replay: Child }} Context */
+
+/** The advanced sections that people come for. The others follow in the file's order. */
+const LEADING = [
+  "judge",
+  "models",
+  "providers",
+  "routing",
+  "failover",
+  "orchestration",
+  "workers",
+  "effort",
+];
+
+/** @param {Leaf[]} leaves */
+const bySection = (leaves) => Map.groupBy(leaves, (leaf) => leaf.key.split(".")[0] ?? "");
+
+/** @param {Leaf} leaf @param {string} [table] What stands for `section.*`. @returns {Field} */
+const toField = (leaf, table) => ({
+  ...leaf,
+  pattern: leaf.key,
+  key: table ? leaf.key.replace(/^\w+\.\*/, () => table) : leaf.key,
+});
+
+/** @param {Leaf} leaf @param {string} words */
+const matches = ({ key, hint }, words) =>
+  [key, settingLabel(key), settingHint(key, hint)]
+    .join(" ")
+    .toLowerCase()
+    .includes(words.trim().toLowerCase());
+
+/** What follows from a setting's value. @param {Context} context @param {string} key @returns {Child} */
+function consequence({ draft, consequences, replay }, key) {
+  const [fast, smart] = [draft.routes("tiers.fast.routes"), draft.routes("tiers.smart.routes")];
+  const bothEmpty = !fast.length && !smart.length;
+  switch (key) {
+    case "tiers.fast.routes":
+      return !fast.length && notice("warn", t(bothEmpty ? "tiers.none" : "tiers.noFast"));
+    case "tiers.smart.routes":
+      if (!smart.length) return !bothEmpty && notice("warn", t("tiers.noSmart"));
+      return smart[0] === fast[0] && notice("warn", t("tiers.same"));
+    case "routing.gear":
+      return replay;
+    case "routing.rework_penalty":
+      return h(
+        "p.small",
+        null,
+        draft.value({ key: "routing.gear", default: null })
+          ? t("gear.overrides")
+          : t("threshold.long", { share: finePercent(consequences.threshold) }),
+      );
+    default:
+      return null;
+  }
+}
+
+export function settingsSections() {
+  const chain = chainEditor();
+  /** @type {Resource<Status>} */
+  const status = new Resource(() => get("/status", { limit: 1 }));
+  /** @type {Map<string, ReturnType<typeof namedTables>>} */
+  const choosers = new Map();
+  let judge = judgePanel();
+  let isOpen = false;
+  let search = "";
+
+  /** @param {Context} context @param {Field} field */
+  function row(context, field) {
+    const { draft, consequences } = context;
+    const isChain = field.kind === "array" && field.format === "route";
+    const control = isChain
+      ? chain(draft)
+      : field.key === "routing.gear"
+        ? gearPicker(draft, consequences)
+        : undefined;
+    return fieldRow(context, field, {
+      control,
+      wide: control !== undefined,
+      note: consequence(context, field.key),
+    });
+  }
+
+  /** @param {Context} context @param {string} section @param {Leaf[]} leaves */
+  function sectionCard(context, section, leaves) {
+    /** @param {string} [table] */
+    const rows = (table) =>
+      h(
+        ".fields",
+        { class: `of-${section}` },
+        leaves.map((leaf) => row(context, toField(leaf, table))),
+      );
+    if (!leaves[0]?.key.includes("*")) {
+      return card(settingLabel(section), null, section === "judge" && judge(context.draft), rows());
+    }
+    const choose = choosers.get(section) ?? namedTables(section);
+    choosers.set(section, choose);
+    const { chooser, table } = choose(context.draft, status.data?.routes ?? []);
+    return card(settingLabel(section), null, chooser, table && rows(table));
+  }
+
+  /** @param {Context} context */
+  function advanced(context) {
+    const sections = bySection(
+      context.draft.base.schema.filter((leaf) => !leaf.common && matches(leaf, search)),
+    );
+    const cards = [...new Set([...LEADING, ...sections.keys()])].flatMap((section) => {
+      const leaves = sections.get(section);
+      return leaves ? [sectionCard(context, section, leaves)] : [];
+    });
+    return h(
+      ".sections",
+      { key: "advanced" },
+      cards.length ? cards : empty(t("settings.noMatch"), t("settings.noMatch.help")),
+    );
+  }
+
+  const flip = () => {
+    isOpen = !isOpen;
+  };
+  /** @param {KeyboardEvent} event */
+  const ignoreEnter = (event) => event.key === "Enter" && event.preventDefault();
+
+  return {
+    /** Reads again what the settings in force decide. */
+    refresh() {
+      status.reload();
+      judge = judgePanel();
+    },
+    /** @param {Context} context */
+    view: (context) => [
+      [...bySection(context.draft.base.schema.filter((leaf) => leaf.common))].map(
+        ([section, leaves]) => sectionCard(context, section, leaves),
+      ),
+      h(
+        ".fold",
+        { key: "fold" },
+        button([icon("chevron"), t("settings.advanced")], flip, { "aria-expanded": isOpen }),
+        isOpen
+          ? input(
+              {
+                type: "search",
+                class: "short",
+                "aria-label": t("settings.find"),
+                placeholder: t("settings.find"),
+                onkeydown: ignoreEnter,
+              },
+              search,
+              (text) => {
+                search = text;
+              },
+            )
+          : h("span.muted.small", null, t("settings.advanced.help")),
+      ),
+      isOpen && advanced(context),
+    ],
+  };
+}
