@@ -4,6 +4,7 @@
 
 mod cli;
 mod effort;
+mod dashboard;
 mod harness;
 mod orchestration;
 mod routing;

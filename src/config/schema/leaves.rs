@@ -25,6 +25,8 @@ pub struct Leaf {
     pub key: Key,
     /// The JSON type: `string`, `integer`, `number`, `boolean`, `array` or `object`.
     pub kind: &'static str,
+    /// The JSON type of an array's items.
+    pub item_kind: Option<&'static str>,
     /// What a string, or each string of a list, holds: `time-span`, `byte-size`, `route`, `path`...
     pub format: Option<&'static str>,
     /// Numbers, or text such as `"10ms"` for times and sizes.
@@ -44,6 +46,7 @@ impl Leaf {
         let hint = node.get("description").and_then(Value::as_str).unwrap_or_default();
         Self {
             kind: node.kind(),
+            item_kind: (node.kind() == "array").then(|| text.kind()),
             format: text.format().filter(|_| text.kind() == "string"),
             min: node.get("x-min").or_else(|| node.get("minimum")),
             max: node.get("x-max").or_else(|| node.get("maximum")),
