@@ -13,6 +13,7 @@ mod rights;
 mod sessions;
 mod status;
 pub mod token;
+pub mod ui;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -98,9 +99,12 @@ impl Admin {
         self.shared.rights(headers).await
     }
 
-    /// All that a page with no data in it can ask for, since a browser sends it no bearer token.
-    pub fn check_host(&self, headers: &http::HeaderMap) -> Result<(), Error> {
-        self.shared.check_host(headers)
+    /// Answers a path that [`ui::serves`]. It asks for no credential: a browser has none to send yet.
+    pub fn dashboard(&self, request: &http::Request<Body>) -> Response {
+        match self.shared.check_host(request.headers()) {
+            Ok(()) => ui::answer(request.method(), request.uri().path()),
+            Err(refusal) => refusal.into_response(),
+        }
     }
 
     /// The dashboard's address, with the token where no server or log sees it.
@@ -139,6 +143,7 @@ fn routes() -> Router<Arc<Shared>> {
         .route("/judge/test", post(judge::test))
         .route("/workers/preview", post(judge::preview))
         .route("/config", get(config::view).patch(config::edit))
+        .route("/config/preview", post(config::preview))
         .route("/providers/{name}/models", get(config::models))
         .route("/keys", get(keys::list).post(keys::add))
         .route("/keys/{name}", delete(keys::revoke))

@@ -16,7 +16,7 @@ use tokio::{sync::Notify, task::JoinHandle};
 use worker::Worker;
 
 use crate::{
-    admin::Admin,
+    admin::{Admin, ui},
     config::{Settings, Sources},
     domain::{Api, ErrorClass},
     proxy::{Holding, OpenError, Proxy, Refusal, Response},
@@ -78,6 +78,7 @@ impl App {
             "/metrics" => Box::pin(self.admin.metrics(request.headers())).await,
             path if is_spare => too_many_connections(path),
             path if path.starts_with("/router/") => Box::pin(self.admin.answer(request)).await,
+            path if ui::serves(path) => self.admin.dashboard(&request),
             _ => {
                 under_way = self.drain.note_request();
                 self.proxy.clone().handle(request).await

@@ -10,11 +10,12 @@ use serde_json::{Value, json};
 use super::{
     Answer, Error, Shared, State,
     extract::{Body, Path},
+    replay::is_replayable,
     rights::{Reader, Writer},
 };
 use crate::{
     config::{
-        Sources,
+        Config, Sources,
         edit::{self, Applied, Change, Check},
         presets, schema,
     },
@@ -28,20 +29,21 @@ pub(super) async fn view(shared: State, _: Reader) -> Answer<Value> {
     let unreadable = |error| Error::conflict(format!("the last good config is in force: {error}"));
     let view = shared.with_file(move |sources| edit::view(sources).map_err(unreadable)).await?;
     let settings = shared.proxy.settings();
-    let threshold = |gear| Policy::new(&settings.config, gear).threshold;
-    let thresholds: BTreeMap<_, _> =
-        Gear::ALL.iter().map(|it| (it, threshold(Some(*it)))).collect();
     let mut answer = json!(view);
     answer["schema"] = json!(schema::leaves());
     answer["providers"] = settings.providers().map(|provider| &*provider.name).collect();
     answer["presets"] = presets().keys().map(String::as_str).collect();
-    answer["consequences"] = json!({
-        "gear": settings.config.routing.gear,
-        "threshold": threshold(None),
-        "thresholds": thresholds,
-        "notes": settings.notes(),
-    });
+    let keys = schema::leaves().into_iter().map(|leaf| leaf.key.to_string());
+    answer["replayable"] = keys.filter(|key| is_replayable(key)).collect();
+    answer["consequences"] = thresholds(&settings.config);
+    answer["consequences"]["notes"] = json!(settings.notes());
     Ok(Json(answer))
+}
+
+fn thresholds(config: &Config) -> Value {
+    let threshold = |gear| Policy::new(config, gear).threshold;
+    let by_gear: BTreeMap<_, _> = Gear::ALL.iter().map(|it| (it, threshold(Some(*it)))).collect();
+    json!({"gear": config.routing.gear, "threshold": threshold(None), "thresholds": by_gear})
 }
 
 #[derive(Deserialize)]
@@ -51,10 +53,23 @@ pub(super) struct Edit {
     changes: Vec<Change>,
 }
 
-pub(super) async fn edit(shared: State, _: Writer, Body(batch): Body<Edit>) -> Answer<Applied> {
-    if batch.changes.len() > MAX_CHANGES {
-        return Err(Error::bad_request(format!("an edit takes at most {MAX_CHANGES} changes")));
+impl Edit {
+    fn check_size(&self) -> Result<(), Error> {
+        if self.changes.len() > MAX_CHANGES {
+            return Err(Error::bad_request(format!("an edit takes at most {MAX_CHANGES} changes")));
+        }
+        Ok(())
     }
+}
+
+pub(super) async fn preview(shared: State, _: Reader, Body(batch): Body<Edit>) -> Answer<Value> {
+    batch.check_size()?;
+    let config = shared.with_file(move |sources| Ok(edit::preview(sources, &batch.changes)?));
+    Ok(Json(thresholds(&config.await?)))
+}
+
+pub(super) async fn edit(shared: State, _: Writer, Body(batch): Body<Edit>) -> Answer<Applied> {
+    batch.check_size()?;
     let proxy = shared.proxy.clone();
     let applied = shared.with_file(move |sources| {
         let applied = edit::apply(sources, &batch.changes, batch.version.as_deref(), Check::Live)?;

@@ -49,6 +49,10 @@ pub struct Outcome {
     pub cost_usd: Option<NanoUsd>,
 }
 
+pub(super) fn is_replayable(key: &str) -> bool {
+    key.starts_with("routing.") && !UNREPLAYABLE.contains(&key)
+}
+
 pub async fn run(
     history: &History,
     settings: &Settings,
@@ -60,8 +64,7 @@ pub async fn run(
     changes.extend(value.map(|it| Change { key: Key::new(["routing", "gear"]), value: Some(it) }));
     let (config, changed) = edit::supposing(&settings.config, &changes)?;
     let changed: Vec<_> = changed.iter().map(Key::to_string).collect();
-    let replayable = |key: &str| key.starts_with("routing.") && !UNREPLAYABLE.contains(&key);
-    if let Some(key) = changed.iter().find(|key| !replayable(key)) {
+    if let Some(key) = changed.iter().find(|key| !is_replayable(key)) {
         let message =
             format!("{key} does not bear on how verdicts are weighed, so cannot be replayed");
         return Err(Error::bad_request(message));

@@ -89,7 +89,9 @@ pub(super) fn answer(method: &Method, path: &str) -> Response {
     }
     let name = path.strip_prefix("/ui/").filter(|name| !name.is_empty()).unwrap_or("index.html");
     match FILES.iter().find(|(known, _)| *known == name) {
-        Some((_, text)) => (HEADERS, [(header::CONTENT_TYPE, media_type(name))], *text).into_response(),
+        Some((_, text)) => {
+            (HEADERS, [(header::CONTENT_TYPE, media_type(name))], *text).into_response()
+        }
         None => (StatusCode::NOT_FOUND, HEADERS, "the dashboard is at /ui\n").into_response(),
     }
 }

@@ -4,7 +4,10 @@ mod document;
 mod file;
 mod view;
 
-use std::{io, path::PathBuf};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use figment::{Figment, providers::Serialized};
 pub use file::replace;
@@ -107,8 +110,7 @@ pub fn apply(
     if version.is_some_and(|version| version != file::version(&old)) {
         return Err(EditError::Conflict(path));
     }
-    let new = changes.iter().try_fold(document::plain(&old), |text, change| change.apply(&text));
-    let new = new.map_err(|error| error.within(&Origin::File(path.clone())))?;
+    let new = with_changes(&path, &old, changes)?;
     let new =
         if new == document::plain(&old) { old.clone() } else { document::saved_like(&old, new) };
 
@@ -147,6 +149,19 @@ pub fn apply(
         notes: resolved.map_or_else(|error| vec![error.to_string()], |it| it.notes().to_vec()),
         path,
     })
+}
+
+/// What the file and the layers over it would give after the changes. Nothing is saved, and no
+/// key or other file is looked for.
+pub fn preview(sources: &Sources, changes: &[Change]) -> Result<Config, ConfigError> {
+    let path = sources.path()?;
+    let new = with_changes(&path, &sources.read(&path)?.unwrap_or_default(), changes)?;
+    Ok(sources.merge(&path, &new)?.config)
+}
+
+fn with_changes(path: &Path, text: &str, changes: &[Change]) -> Result<String, ConfigError> {
+    let new = changes.iter().try_fold(document::plain(text), |text, change| change.apply(&text));
+    new.map_err(|error| error.within(&Origin::File(path.to_owned())))
 }
 
 /// `config` as the changes would leave it, with their keys as the schema spells them. A key with

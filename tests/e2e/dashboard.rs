@@ -28,7 +28,9 @@ providers.mute = { base_url = "$URL/mute" }
 #[tokio::test]
 async fn the_page_is_served_with_a_strict_policy_and_only_to_this_machine() {
     let rig = Rig::start("").await;
-    for (path, media_type) in [("/ui", "text/html"), ("/ui/", "text/html"), ("/ui/app.js", "text/javascript")] {
+    for (path, media_type) in
+        [("/ui", "text/html"), ("/ui/", "text/html"), ("/ui/app.js", "text/javascript")]
+    {
         let response = rig.http.get(rig.url(path)).send().await.unwrap();
         let header = |name| response.headers()[name].to_str().unwrap();
         assert!(header("content-type").starts_with(media_type), "{path}");

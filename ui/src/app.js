@@ -53,6 +53,7 @@ function takeToken() {
 function openPage() {
   const [path, query] = location.hash.split("?");
   section = SECTIONS.find((name) => path === `#/${name}`) ?? "overview";
+  page?.leave?.();
   page = PAGES[section](new URLSearchParams(query));
   document.title = `${t(`nav.${section}`)} · shift-router`;
 }

@@ -72,7 +72,18 @@ scenario("the page has the file's keys, with their bounds, and the CLI's", async
   }
 
   /** @param {string | null} key */
-  const cliKnows = (key) => spawnSync(setting("ROUTER_BINARY"), ["config", "get", "--json", key ?? "", "--config", setting("CONFIG_FILE")]).status === 0;
+  const cliKnows = (key) =>
+    spawnSync(setting("ROUTER_BINARY"), [
+      "config",
+      "get",
+      "--json",
+      key ?? "",
+      "--config",
+      setting("CONFIG_FILE"),
+    ]).status === 0;
   const keys = [...(await shown(page, "data-key")), "routing.no_such_key"];
-  assert.deepEqual(keys.filter((key) => !cliKnows(key)), ["routing.no_such_key"]);
+  assert.deepEqual(
+    keys.filter((key) => !cliKnows(key)),
+    ["routing.no_such_key"],
+  );
 });

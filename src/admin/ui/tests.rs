@@ -48,12 +48,16 @@ fn every_setting_and_section_has_a_label_in_both_languages_and_a_chinese_hint() 
     let labels: BTreeSet<_> =
         keys.flat_map(|key| [key.segments()[0].clone(), key.to_string()]).collect();
     let hints = leaves().into_iter().map(|leaf| format!("{}?", leaf.key));
-    for (name, wanted) in
-        [("settings.en", labels.clone()), ("settings.zh", labels.into_iter().chain(hints).collect())]
-    {
+    for (name, wanted) in [
+        ("settings.en", labels.clone()),
+        ("settings.zh", labels.into_iter().chain(hints).collect()),
+    ] {
         let found: BTreeSet<_> = dictionary(name).into_keys().collect();
         let differing: Vec<_> = wanted.symmetric_difference(&found).collect();
-        assert!(differing.is_empty(), "ui/src/locales/{name}.json lacks or should lose {differing:?}");
+        assert!(
+            differing.is_empty(),
+            "ui/src/locales/{name}.json lacks or should lose {differing:?}"
+        );
     }
 }
 

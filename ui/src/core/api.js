@@ -58,10 +58,14 @@ export async function request(path, init = {}, secret = credential.get()) {
   );
 }
 
-/** @template T @param {string} method @param {string} path @param {unknown} [body] @returns {Promise<T>} */
-export async function send(method, path, body) {
+/**
+ * @template T
+ * @param {string} method @param {string} path @param {unknown} [body] @param {AbortSignal} [signal]
+ * @returns {Promise<T>}
+ */
+export async function send(method, path, body, signal) {
   try {
-    return await (await request(path, { method, body: JSON.stringify(body) })).json();
+    return await (await request(path, { method, body: JSON.stringify(body), signal })).json();
   } catch (error) {
     const refused = hasStatus(error, 401) || (method !== "GET" && hasStatus(error, 403));
     if (refused) access.dispatchEvent(new Event("refused"));
@@ -69,5 +73,6 @@ export async function send(method, path, body) {
   }
 }
 
-/** @template T @param {string} path @param {Query} [query] @returns {Promise<T>} */
-export const get = (path, query = {}) => send("GET", path + queryString(query));
+/** @template T @param {string} path @param {Query} [query] @param {AbortSignal} [signal] @returns {Promise<T>} */
+export const get = (path, query = {}, signal = undefined) =>
+  send("GET", path + queryString(query), undefined, signal);

@@ -16,10 +16,10 @@ export class Resource {
   error;
   loading = false;
   #read;
-  #latest = 0;
+  #reading = new AbortController();
   #restUntil = 0;
 
-  /** @param {() => Promise<T>} read */
+  /** @param {(signal: AbortSignal) => Promise<T>} read */
   constructor(read) {
     this.#read = read;
     this.reload();
@@ -27,18 +27,25 @@ export class Resource {
 
   /** Reads now. The answer to an earlier read is dropped. */
   async reload() {
-    const ticket = ++this.#latest;
+    this.cancel();
+    this.#reading = new AbortController();
+    const { signal } = this.#reading;
     const began = Date.now();
     this.loading = true;
-    const outcome = await this.#read().then(
+    const outcome = await this.#read(signal).then(
       (data) => ({ data, error: undefined }),
       (thrown) => ({ error: asError(thrown) }),
     );
-    if (ticket !== this.#latest) return;
+    if (signal.aborted) return;
     Object.assign(this, outcome, { loading: false });
     // However large the ledger, an open page keeps it busy for a tenth of the time at most.
     this.#restUntil = Date.now() + 9 * (Date.now() - began);
     redraw();
+  }
+
+  /** Frees the router, and one of the browser's few connections, from a slow read. */
+  cancel() {
+    this.#reading.abort();
   }
 
   /** Reads again, unless that would crowd the router. */

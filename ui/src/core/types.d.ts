@@ -209,7 +209,6 @@ export interface Entry extends Leaf {
 export interface Consequences {
   threshold: number;
   thresholds: Record<Gear, number>;
-  notes: string[];
 }
 export interface Config {
   path: string;
@@ -220,6 +219,7 @@ export interface Config {
   schema: Leaf[];
   providers: string[];
   presets: string[];
+  replayable: string[];
   consequences: Consequences;
 }
 export interface Change {
@@ -266,5 +266,6 @@ export interface Page {
   view(): import("./dom.js").Child;
   /** Called when there has been traffic, and now and then without. */
   poll?(): void;
+  leave?(): void;
   onDecision?(decision: Decision): void;
 }

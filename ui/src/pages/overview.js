@@ -117,7 +117,7 @@ export function overviewPage() {
   function periodChanged() {
     usage.reload();
     judge.reload();
-    feedback = undefined;
+    feedback?.reload();
   }
 
   /** @param {Awaited<ReturnType<typeof readUsage>>} usage */
@@ -125,7 +125,7 @@ export function overviewPage() {
     if (unused) return connectCard();
     if (!report.calls)
       return h(".card", null, empty(t("overview.quiet"), t("overview.quiet.help")));
-    feedback ??= new Resource(() => get("/feedback", currentPeriod().query));
+    feedback ??= new Resource((signal) => get("/feedback", currentPeriod().query, signal));
     return [
       report.lost_rows > 0 && notice("warn", t("overview.lost", { n: report.lost_rows })),
       headline(report),
@@ -148,6 +148,7 @@ export function overviewPage() {
   }
 
   return {
+    leave: () => feedback?.cancel(),
     poll() {
       for (const resource of [usage, status, judge]) resource.poll();
     },

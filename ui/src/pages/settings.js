@@ -26,7 +26,7 @@ addEventListener("beforeunload", (event) => {
 const isComplete = ({ value }) =>
   !(Array.isArray(value) && value.some((it) => /^[\w-]+\/$/.test(it)));
 const changes = () => draft?.changes.filter(isComplete) ?? [];
-const routingChanges = () => changes().filter(({ key }) => /^(routing|tiers|models)\./.test(key));
+const replayable = () => changes().filter(({ key }) => draft?.base.replayable.includes(key));
 
 /** @param {Saved} saved */
 const savedNotice = ({ restart, overridden }) =>
@@ -80,16 +80,14 @@ export function settingsPage() {
   const preview = new Resource(async () =>
     changes().length ? send("POST", "/config/preview", { changes: changes() }) : null,
   );
-  /** @type {Resource<Replay>} */
-  const replay = new Resource(() =>
-    send("POST", "/replay", { changes: routingChanges(), since: `${REPLAY_DAYS}d` }),
-  );
+  /** Reads every call of its period, so it waits until the form is drawn. @type {Resource<Replay> | undefined} */
+  let replay;
   const watchers = [
     onceSettled(changes, () => {
       saving.error = undefined;
       preview.reload();
     }),
-    onceSettled(routingChanges, () => replay.reload()),
+    onceSettled(replayable, () => replay?.reload()),
   ];
 
   /** @param {Draft} edited */
@@ -143,6 +141,9 @@ export function settingsPage() {
 
   /** @param {Draft} edited */
   function editor(edited) {
+    replay ??= new Resource((signal) =>
+      send("POST", "/replay", { changes: replayable(), since: `${REPLAY_DAYS}d` }, signal),
+    );
     for (const watch of watchers) watch();
     const error = saving.error ?? preview.error;
     const submit = () =>
@@ -163,6 +164,7 @@ export function settingsPage() {
 
   return {
     poll: () => config.poll(),
+    leave: () => replay?.cancel(),
     view: () => [
       pageHeader(t("nav.settings"), [
         t("settings.lead"),
