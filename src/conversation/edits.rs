@@ -123,7 +123,10 @@ impl Conversation {
             turn.record.route = Some(target.route.clone());
             turn.record.effort = plan.in_force;
             turn.record.family = target.profile.family.as_ref().map(|family| family.id.clone());
-            turn.record.applied = in_lane && plan.in_force.or(sent) == wanted.or(sent);
+            // Sending no effort and sending the family's start come to the same.
+            let start = target.profile.family.as_ref().and_then(|family| family.start);
+            let level = |effort: Option<Effort>| effort.or(sent).or(start);
+            turn.record.applied = in_lane && level(plan.in_force) == level(wanted);
         }
         edits
     }

@@ -127,6 +127,22 @@ async fn a_warm_conversation_is_raised_at_once_but_not_lowered() {
 }
 
 #[tokio::test]
+async fn a_turn_at_the_starting_effort_is_applied_whether_or_not_that_is_sent() {
+    let rig = Rig::start("tiers.fast.routes = ['sim/grok-4.7']").await;
+    for depths in [["baseline", "unstated"], ["unstated", "baseline"]] {
+        let mut agent = Agent::new(Api::Chat, true).session(depths[0]);
+        for depth in depths {
+            turn(&rig, &mut agent, depth).await;
+            let applied = |entry: &Entry| match entry {
+                Entry::Decision(decision) => Some(decision.applied),
+                _ => None,
+            };
+            assert!(rig.next_entry(applied).await, "{depth} in {depths:?}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_marker_changes_effort_and_comes_back_in_place() {
     for (model, provider_api) in
         [("claude-opus-5-5", Api::Messages), ("gpt-6.1-sol", Api::Responses)]

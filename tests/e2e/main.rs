@@ -3,8 +3,8 @@
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
 mod cli;
-mod effort;
 mod dashboard;
+mod effort;
 mod harness;
 mod orchestration;
 mod routing;
