@@ -12,7 +12,7 @@ scenario("outside strings stay text", async (page) => {
   await say(`s/${markup}`, `VERDICT smart 0.9 ${markup} END`);
   await page.getByRole("button", { name: markup }).click();
   assert.equal(await page.locator("blockquote").innerText(), markup);
-  await page.getByRole("link", { name: `s/${markup}` }).click();
+  await page.getByRole("link", { name: "s/%3Cscript%3E" }).click();
   await page.getByRole("region", { name: "Timeline" }).getByText(markup).waitFor();
   assert.equal(await page.locator("main script, main img").count(), 0);
   assert.equal(await page.evaluate(() => "ran" in window), false);

@@ -87,7 +87,11 @@ function patchChildren(parent, views) {
     view,
     node: node ?? spare.get(identity(view))?.shift() ?? create(view),
   }));
-  for (const node of [...spare.values()].flat()) node.remove();
+  for (const node of [...spare.values()].flat()) {
+    // Closing a dialog gives focus back to what opened it.
+    if (node instanceof HTMLDialogElement) node.close();
+    node.remove();
+  }
 
   // Moving an element blurs it, so the others move around the one that holds focus.
   let next = parent.firstChild;

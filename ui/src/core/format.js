@@ -20,7 +20,6 @@ const tiny = numbers({ ...USD, maximumSignificantDigits: 2 });
 
 /** Small amounts keep two digits, so that they never round to nothing. @param {number | null | undefined} usd */
 export const money = (usd) => (usd && Math.abs(usd) < 0.01 ? tiny(usd) : cents(usd));
-export const axisMoney = numbers({ ...USD, maximumSignificantDigits: 3 });
 export const price = numbers({ ...USD, maximumFractionDigits: 4 });
 export const count = numbers({});
 export const compact = numbers({ notation: "compact", maximumFractionDigits: 1 });
@@ -57,3 +56,10 @@ const clock = dates({ timeStyle: "medium" });
 /** The time of day, with the date unless that is today. @param {number} at */
 export const moment = (at) =>
   new Date(at).toDateString() === new Date().toDateString() ? clock(at) : dayAndHour(at);
+
+/** Every mark of an axis gets the digits that its `step` needs. @param {number} usd @param {number} step */
+export function axisMoney(usd, step) {
+  const needed = step.toFixed(10).replace(/0+$/, "").split(".")[1]?.length ?? 0;
+  const digits = needed && Math.max(2, needed);
+  return numbers({ ...USD, minimumFractionDigits: digits, maximumFractionDigits: digits })(usd);
+}

@@ -135,7 +135,11 @@ export function overviewPage() {
         chart(buckets),
         report.cost_usd === null && notice("warn", t("overview.unpriced")),
         Boolean(report.estimated_usd) &&
-          notice("info", t("overview.estimated", { usd: money(report.estimated_usd) })),
+          h(
+            "p.footnote.muted.small",
+            null,
+            t("overview.estimated", { usd: money(report.estimated_usd) }),
+          ),
       ),
       h(
         ".cards",

@@ -92,7 +92,7 @@ export function spendChart() {
       h(
         ".axis",
         { "aria-hidden": true },
-        levels.map((usd) => h("span", null, axisMoney(usd))),
+        levels.map((usd) => h("span", null, axisMoney(usd, step))),
       ),
       h(
         ".plot",

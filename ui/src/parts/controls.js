@@ -108,9 +108,4 @@ export function snippet(text) {
 
 /** A modal, open for as long as it is drawn. @param {string} title @param {() => void} close @param {...Child} body */
 export const dialog = (title, close, ...body) =>
-  h(
-    "dialog",
-    { key: title, "aria-label": title, oncancel: close, onclose: close },
-    h("h2", null, title),
-    body,
-  );
+  h("dialog", { key: title, "aria-label": title, oncancel: close }, h("h2", null, title), body);

@@ -89,7 +89,7 @@ function verdictDetail(decision) {
   return h(
     ".stack",
     null,
-    h("h3", null, t("decision.verdict")),
+    h("h3", null, t("decision.said")),
     verdict
       ? verdict.reason && h("blockquote", null, verdict.reason)
       : h("p.muted", null, t("decision.noVerdict")),
@@ -209,7 +209,11 @@ export class DecisionViewer {
           "span.ran",
           null,
           tierBadge(decision.tier),
-          h("span.mono.clip", null, decision.route ?? UNKNOWN),
+          h(
+            "span.mono.clip",
+            { title: decision.route },
+            decision.route?.split("/").at(-1) ?? UNKNOWN,
+          ),
           decision.effort && h("span.effort.muted.small", { title: t("effort") }, decision.effort),
         ),
         h("span.verdict", null, h("span.clip", null, verdictText(decision)), gauge(decision)),

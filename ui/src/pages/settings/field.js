@@ -23,20 +23,21 @@ const plain = (value) => String(value ?? "");
 
 /** How a value is typed. @param {Leaf} leaf @returns {{ tag: string, props: Props, show: (value: unknown) => string, read: (text: string) => unknown }} */
 function notation({ kind, item_kind: items, min, max, default: fallback }) {
+  const placeholder = plain(fallback ?? t("settings.unset"));
   if (kind === "integer" || kind === "number") {
     const props = {
       type: "number",
       min,
       max,
       step: kind === "integer" ? 1 : "any",
-      placeholder: plain(fallback),
+      placeholder,
     };
     return { tag: "input", props, show: plain, read: Number };
   }
   if (kind === "string")
     return {
       tag: "input",
-      props: { placeholder: plain(fallback) },
+      props: { placeholder },
       show: plain,
       read: (text) => text.trim(),
     };

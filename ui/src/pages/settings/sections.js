@@ -41,6 +41,9 @@ const toField = (leaf, table) => ({
   key: table ? leaf.key.replace(/^\w+\.\*/, () => table) : leaf.key,
 });
 
+/** @param {Leaf} leaf */
+const isPrice = (leaf) => leaf.key.includes(".price.");
+
 /** @param {Leaf} leaf @param {string} words */
 const matches = ({ key, hint }, words) =>
   [key, settingLabel(key), settingHint(key, hint)]
@@ -122,6 +125,7 @@ export function settingsSections() {
     const sections = bySection(
       context.draft.base.schema.filter((leaf) => !leaf.common && matches(leaf, search)),
     );
+    sections.get("models")?.sort((a, b) => Number(isPrice(b)) - Number(isPrice(a)));
     const cards = [...new Set([...LEADING, ...sections.keys()])].flatMap((section) => {
       const leaves = sections.get(section);
       return leaves ? [sectionCard(context, section, leaves)] : [];
