@@ -46,7 +46,7 @@ scenario("only the common few are in view at first", async (page) => {
 scenario("the page has the file's keys, with their bounds, and the CLI's", async (page) => {
   await open(page, "settings");
   await press(page, "Advanced");
-  await page.locator(".of-models").waitFor();
+  await page.locator(".of-models").first().waitFor();
   await page.getByRole("region", { name: "Clients" }).getByLabel("Another name").fill("mine");
   await page.keyboard.press("Enter");
   await page.locator(".of-clients").waitFor();

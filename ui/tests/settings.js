@@ -122,7 +122,8 @@ scenario(
     for (const secret of [setting("PROVIDER_KEY"), "header-secret"])
       assert.ok(!received.includes(secret));
   },
-  { refusals: [502] },
+  // The draft is refused for as long as it has only one of the two prices.
+  { refusals: [400, 502] },
 );
 
 scenario(

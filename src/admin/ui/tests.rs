@@ -8,7 +8,7 @@ use regex::Regex;
 
 use super::FILES;
 use crate::{
-    config::schema::leaves,
+    config::{Key, schema::leaves},
     domain::{Action, AuditResult, Capability, Depth, ErrorClass, Gear, HoldCause, Rating, Tier},
     router::decision::Why,
 };
@@ -44,10 +44,15 @@ fn both_languages_have_every_phrase_with_the_same_placeholders() {
 
 #[test]
 fn every_setting_and_section_has_a_label_in_both_languages_and_a_chinese_hint() {
+    // Providers and models have the same quirks, which are worded once.
+    let worded = |key: &Key| {
+        let text = key.to_string();
+        text.split_once(".quirks.").map_or(text.clone(), |(_, name)| format!("quirks.{name}"))
+    };
     let keys = leaves().into_iter().map(|leaf| leaf.key);
     let labels: BTreeSet<_> =
-        keys.flat_map(|key| [key.segments()[0].clone(), key.to_string()]).collect();
-    let hints = leaves().into_iter().map(|leaf| format!("{}?", leaf.key));
+        keys.flat_map(|key| [key.segments()[0].clone(), worded(&key)]).collect();
+    let hints = leaves().into_iter().map(|leaf| format!("{}?", worded(&leaf.key)));
     for (name, wanted) in [
         ("settings.en", labels.clone()),
         ("settings.zh", labels.into_iter().chain(hints).collect()),

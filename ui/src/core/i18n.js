@@ -25,11 +25,14 @@ export function t(phrase, values = {}) {
   return form.replace(/\{(\w+)\}/g, (_, name) => values[name]?.toLocaleString(locale) ?? "");
 }
 
+/** Providers and models have the same quirks, which are worded once. @param {string} key */
+const worded = (key) => key.replace(/^.*\.(?=quirks\.)/, "");
+
 /** The label of a setting or a section, by its key in the schema. @param {string} key */
-export const settingLabel = (key) => settings[key] ?? key;
+export const settingLabel = (key) => settings[worded(key)] ?? key;
 
 /** English hints are the schema's own. @param {string} key @param {string} english */
-export const settingHint = (key, english) => settings[`${key}?`] ?? english;
+export const settingHint = (key, english) => settings[`${worded(key)}?`] ?? english;
 
 /**
  * A sentence that the router wrote, in this language if the dictionary has it. There, `#` stands

@@ -41,6 +41,9 @@ const toField = (leaf, table) => ({
   key: table ? leaf.key.replace(/^\w+\.\*/, () => table) : leaf.key,
 });
 
+/** Many and seldom wanted, so they come last. @param {Leaf} leaf */
+const isQuirk = (leaf) => leaf.key.includes(".quirks.");
+
 /** @param {Leaf} leaf */
 const isPrice = (leaf) => leaf.key.includes(".price.");
 
@@ -103,7 +106,7 @@ export function settingsSections() {
   }
 
   /** @param {Context} context @param {string} section @param {Leaf[]} leaves */
-  function sectionCard(context, section, leaves) {
+  function sectionCard(context, section, leaves, title = settingLabel(section)) {
     /** @param {string} [table] */
     const rows = (table) =>
       h(
@@ -112,24 +115,33 @@ export function settingsSections() {
         leaves.map((leaf) => row(context, toField(leaf, table))),
       );
     if (!leaves[0]?.key.includes("*")) {
-      return card(settingLabel(section), null, section === "judge" && judge(context.draft), rows());
+      return card(title, null, section === "judge" && judge(context.draft), rows());
     }
     const choose = choosers.get(section) ?? namedTables(section);
     choosers.set(section, choose);
     const { chooser, table } = choose(context.draft, status.data?.routes ?? []);
-    return card(settingLabel(section), null, chooser, table && rows(table));
+    return card(title, null, chooser, table && rows(table));
   }
 
   /** @param {Context} context */
   function advanced(context) {
-    const sections = bySection(
-      context.draft.base.schema.filter((leaf) => !leaf.common && matches(leaf, search)),
-    );
+    const found = context.draft.base.schema.filter((leaf) => !leaf.common && matches(leaf, search));
+    const sections = bySection(found.filter((leaf) => !isQuirk(leaf)));
     sections.get("models")?.sort((a, b) => Number(isPrice(b)) - Number(isPrice(a)));
     const cards = [...new Set([...LEADING, ...sections.keys()])].flatMap((section) => {
       const leaves = sections.get(section);
       return leaves ? [sectionCard(context, section, leaves)] : [];
     });
+    for (const [section, leaves] of bySection(found.filter(isQuirk))) {
+      cards.push(
+        sectionCard(
+          context,
+          section,
+          leaves,
+          t("settings.quirks", { section: settingLabel(section) }),
+        ),
+      );
+    }
     return h(
       ".sections",
       { key: "advanced" },
