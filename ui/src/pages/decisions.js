@@ -69,6 +69,7 @@ export function decisionsPage() {
     viewer.open = undefined;
     olderCursor = undefined;
     newest.reload();
+    scrollTo(0, 0);
   }
 
   function list() {
@@ -90,7 +91,7 @@ export function decisionsPage() {
           t("decisions.lead"),
           waiting.size > 0 &&
             isReading() &&
-            button(t("decisions.new", { n: waiting.size }), showNewest),
+            button(t("decisions.new", { n: waiting.size }), showNewest, { class: "primary news" }),
         ),
         h(".card.decisions", null, loaded(newest, list)),
         failure(paging.error),
