@@ -20,7 +20,7 @@ use crate::{
         database::Database,
         ledger::{History, table::printable},
     },
-    upstream::broken_connection,
+    upstream::{broken_connection, install_crypto},
 };
 
 /// A router on this machine answers at once, or something else has its port.
@@ -46,8 +46,7 @@ impl Client {
 
     /// The router at `SHIFT_ROUTER_URL`, else the one that uses this config's `data_dir`, if it is up.
     pub async fn find(sources: &Sources) -> anyhow::Result<Option<Self>> {
-        // It fails only if a provider is installed already.
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        install_crypto();
         let http = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(GREETING_LIMIT)

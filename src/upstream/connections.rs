@@ -34,14 +34,19 @@ struct Pools {
 
 thread_local!(static POOLS: RefCell<Pools> = RefCell::default());
 
+/// Comes before any HTTP client is built.
+pub fn install_crypto() {
+    // Fails only if a provider is installed already.
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but sqlx and the keys use it already"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 impl Connections {
     pub(super) fn new(config: &Config) -> Result<Self, ConnectionError> {
-        // Fails only if a provider is installed already.
-        #[expect(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but sqlx and the keys use it already"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        install_crypto();
         let private_roots = match &config.server.ca_file {
             Some(path) => read_roots(path)
                 .map_err(|cause| ConnectionError::CaFile { path: path.clone(), cause })?,

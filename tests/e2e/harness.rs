@@ -1,7 +1,9 @@
 //! A router and a simulated provider for one test.
 
+mod admin;
 mod agent;
 mod answered;
+pub mod daemon;
 
 use std::time::Duration;
 
@@ -106,11 +108,15 @@ impl Rig {
     }
 }
 
-pub fn settings(sim: &Simulator, data_dir: &TempDir, config: &str) -> Settings {
+pub fn config_text(sim: &Simulator, data_dir: &TempDir, config: &str) -> String {
     let layer = |text: &str| Toml::string(&text.replace("$URL", &sim.url()));
     let merged =
         Figment::from(layer(BASE)).merge(("server.data_dir", data_dir.path())).merge(layer(config));
-    let text = merged.extract::<toml::Table>().unwrap().to_string();
+    merged.extract::<toml::Table>().unwrap().to_string()
+}
+
+pub fn settings(sim: &Simulator, data_dir: &TempDir, config: &str) -> Settings {
+    let text = config_text(sim, data_dir, config);
     Settings::from_toml(
         &text,
         &[("SIM_KEY", PROVIDER_KEY), ("OTHER_KEY", "sk-other-secret-0123456789")],

@@ -1,0 +1,72 @@
+//! Real processes on spare loopback ports: routers, and the servers that they use.
+
+use std::{
+    net::{SocketAddr, TcpListener},
+    path::Path,
+    process::{Child, Command, ExitStatus, Stdio},
+    time::Duration,
+};
+
+use super::soon;
+
+/// Killed when dropped.
+pub struct Daemon(Child);
+
+impl Daemon {
+    /// Returns once it listens on `address`.
+    pub async fn start(command: &mut Command, address: SocketAddr) -> Self {
+        let child = command.stdin(Stdio::null()).stdout(Stdio::null()).spawn();
+        let mut daemon = Self(child.expect("the program is not on PATH"));
+        eventually(async || {
+            assert_eq!(daemon.0.try_wait().unwrap(), None, "{:?} ended", command.get_program());
+            tokio::net::TcpStream::connect(address).await.is_ok()
+        })
+        .await;
+        daemon
+    }
+
+    pub fn signal(&self, name: &str) {
+        let kill = Command::new("kill").args(["-s", name, &self.0.id().to_string()]).status();
+        assert!(kill.unwrap().success());
+    }
+
+    pub async fn stop(mut self, signal: &str) -> ExitStatus {
+        self.signal(signal);
+        eventually(async || self.0.try_wait().unwrap().is_some()).await;
+        self.0.wait().unwrap()
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// `shift-router serve` with `config` and nothing else: no variables, and its data in `folder`.
+pub fn serve_command(folder: &Path, address: SocketAddr, config: &str) -> Command {
+    std::fs::create_dir_all(folder).unwrap();
+    let file = folder.join("shift-router.toml");
+    std::fs::write(&file, config).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_shift-router"));
+    command.env_clear().env("SHIFT_ROUTER_SERVER__DATA_DIR", folder);
+    command.args(["serve", "--listen", &address.to_string(), "--config"]).arg(file);
+    command
+}
+
+pub fn spare_address() -> SocketAddr {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
+}
+
+/// For what another process does, which gives no signal to wait on.
+pub async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
+    let mut polls = tokio::time::interval(Duration::from_millis(20));
+    polls.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    soon(async {
+        while !holds().await {
+            polls.tick().await;
+        }
+    })
+    .await;
+}
