@@ -11,7 +11,7 @@ pub use agent::Agent;
 pub use answered::Answered;
 use figment::{
     Figment,
-    providers::{Format, Toml},
+    providers::{Format, Serialized, Toml},
 };
 use serde_json::Value;
 use shift_router::{
@@ -110,8 +110,9 @@ impl Rig {
 
 pub fn config_text(sim: &Simulator, data_dir: &TempDir, config: &str) -> String {
     let layer = |text: &str| Toml::string(&text.replace("$URL", &sim.url()));
-    let merged =
-        Figment::from(layer(BASE)).merge(("server.data_dir", data_dir.path())).merge(layer(config));
+    let merged = Figment::from(layer(BASE))
+        .merge(Serialized::default("server.data_dir", data_dir.path()))
+        .merge(layer(config));
     merged.extract::<toml::Table>().unwrap().to_string()
 }
 

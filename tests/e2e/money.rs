@@ -54,7 +54,7 @@ fn keep_books(rig: &Rig) -> Arc<Mutex<Books>> {
     rig.sim.respond_with(move |request| {
         let (mut books, model) = (books.lock(), request.model());
         let messages = request.history().len() as u64;
-        let (prompt, output) = (4000 + 137 * messages, 50 + messages * 37 % 400);
+        let (prompt, output) = (20_000 + 137 * messages, 50 + messages * 37 % 400);
         let session = request.header("x-session-id")?.to_owned();
         let (before, known) =
             books.last.insert(session, (model.into(), prompt)).unwrap_or_default();
@@ -137,7 +137,9 @@ async fn a_day_of_a_thousand_turns_reconciles_with_the_providers_books() {
 
 #[tokio::test]
 async fn a_replay_foretells_what_those_settings_really_do_and_cost() {
-    let recorded = Rig::start(OWN_JUDGE).await;
+    // Prices close enough that it takes more than one turn to pay for a cold start.
+    let config = format!("tiers.fast.routes = ['sim/backup']\n{OWN_JUDGE}");
+    let recorded = Rig::start(&config).await;
     keep_books(&recorded);
     let (whys, _) = play(&recorded, 3, 25, false).await;
     for path in ["cache on smart is still warm", "more than a cold start", "too unsure"] {
@@ -149,7 +151,7 @@ async fn a_replay_foretells_what_those_settings_really_do_and_cost() {
         ("routing.cache.break_even", json!(false)),
         ("routing.min_confidence", json!(0.92)),
     ] {
-        let real = Rig::start(&format!("{key} = {value}\n{OWN_JUDGE}")).await;
+        let real = Rig::start(&format!("{key} = {value}\n{config}")).await;
         let books = keep_books(&real);
         play(&real, 3, 25, false).await;
         let changes = json!({"changes": [{"key": key, "value": value}]});

@@ -240,8 +240,9 @@ fn spend(report: &Report) -> String {
         [name.to_owned(), grouped(it.calls)].into_iter().chain(amounts).collect()
     };
     let mut rows = vec![[&title, "calls", "cost", "all-smart", "savings"].map(String::from).into()];
-    let name = |name| if name == "" { "no tier" } else { name };
-    rows.extend(report.rows.iter().map(|it| row(name(it.name.as_str()), &it.figures)));
+    for it in &report.rows {
+        rows.push(row(if it.name.is_empty() { "no tier" } else { &it.name }, &it.figures));
+    }
     rows.push(row("total", &report.total));
     let mut text = table::render(&rows, 1);
     if report.total.unknown_calls > 0 {
