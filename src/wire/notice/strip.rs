@@ -16,7 +16,8 @@ use crate::{
 /// A client may write each byte of a notice as a six-byte escape.
 const MAX_ESCAPED_BYTES: usize = 6 * (MAX_LINE_BYTES + 32);
 const COMMAND_NAMES: [&str; 2] = ["router", "route-force"];
-const MAX_COMMAND_WORDS: usize = 3;
+/// As in `router rate too low`.
+const MAX_COMMAND_WORDS: usize = 4;
 
 /// A cache breakpoint goes with the block that carried it: moved, it could land where none may be.
 pub fn strip(splice: &mut Splice<'_>, request: &Request) {
