@@ -11,7 +11,6 @@ mod admin;
 mod commands;
 mod effort;
 mod harness;
-mod harness;
 mod money;
 mod orchestration;
 mod routing;
