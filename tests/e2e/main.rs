@@ -4,12 +4,15 @@
 
 mod cli;
 mod dashboard;
+#![allow(clippy::unwrap_used, clippy::panic, reason = "that is how a test fails")]
+
+mod admin;
+mod cli;
+mod commands;
 mod effort;
 mod harness;
-mod orchestration;
-mod admin;
-mod commands;
 mod money;
+mod orchestration;
 mod routing;
 mod speculation;
 mod workers;
