@@ -7,7 +7,6 @@ mod dashboard;
 #![allow(clippy::unwrap_used, clippy::panic, reason = "that is how a test fails")]
 
 mod admin;
-mod cli;
 mod commands;
 mod effort;
 mod harness;
