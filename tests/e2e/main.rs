@@ -2,12 +2,10 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
-mod cli;
-mod dashboard;
-#![allow(clippy::unwrap_used, clippy::panic, reason = "that is how a test fails")]
-
 mod admin;
+mod cli;
 mod commands;
+mod dashboard;
 mod effort;
 mod harness;
 mod money;
