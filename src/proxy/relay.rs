@@ -78,9 +78,10 @@ pub(super) async fn commit(
             let translator = |context: &Arc<Context>| {
                 Box::new(StreamTranslator::new(prepared.api, (**context).clone(), now))
             };
+            let config = &meter.scope.settings.config.failover;
             let relay = Box::new(Relay {
                 api,
-                timer: Box::pin(sleep(meter.scope.settings.config.failover.heartbeat)),
+                timer: Box::pin(sleep(config.heartbeat.min(config.idle_timeout))),
                 heard: Instant::now(),
                 wrote: Instant::now(),
                 translator: prepared.translation.as_ref().map(translator),
