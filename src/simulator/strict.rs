@@ -108,8 +108,11 @@ fn chat_families(request: &Received) -> Checked {
         "gpt" if !model.starts_with("gpt-4") => {
             no_field(request, "max_tokens")?;
             call_ids(request, |id| id.len() <= 40, "at most 40 characters")?;
+            // From 5.6 on, a model reasons even when no effort is sent.
+            let effort = &json["reasoning_effort"];
+            let reasons = *effort != "none" && (effort.is_string() || model >= "gpt-5.6");
             return refuse_if(
-                !request.tools().is_empty() && json["reasoning_effort"] != "none",
+                !request.tools().is_empty() && reasons && model >= "gpt-5.4",
                 format!(
                     "Function tools with reasoning_effort are not supported for {model} in \
                      /v1/chat/completions. To use function tools, use /v1/responses."

@@ -4,6 +4,7 @@ mod admin;
 mod agent;
 mod answered;
 pub mod daemon;
+pub mod faults;
 
 use std::time::Duration;
 

@@ -3,13 +3,24 @@
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
 mod admin;
+mod chaos;
 mod cli;
 mod commands;
 mod dashboard;
 mod effort;
+mod evidence;
+mod failover;
+mod fit;
 mod harness;
+mod limits;
+mod models;
 mod money;
 mod orchestration;
+mod passthrough;
 mod routing;
 mod speculation;
+mod steps;
+mod streams;
+mod switching;
+mod translation;
 mod workers;

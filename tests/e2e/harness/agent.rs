@@ -68,7 +68,9 @@ impl Agent {
 
     pub fn request(&self, rig: &Rig) -> reqwest::RequestBuilder {
         let request = rig.post(self.api, &self.body);
-        self.headers.iter().fold(request, |request, (name, value)| request.header(name, value))
+        self.headers
+            .iter()
+            .fold(request, |request, (name, value)| request.header(name, value.as_bytes()))
     }
 
     /// Sends the history as it is, and leaves it so.

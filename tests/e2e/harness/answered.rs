@@ -150,7 +150,7 @@ fn chat_message(events: &[Value]) -> Value {
             message["reasoning_details"] = all.cloned().collect();
         }
         for call in items(&delta["tool_calls"]) {
-            match calls.get_mut(call["index"].as_u64().unwrap() as usize) {
+            match calls.get_mut(call["index"].as_u64().unwrap_or(0) as usize) {
                 Some(begun) => {
                     append(&mut begun["function"]["arguments"], &call["function"]["arguments"])
                 }
