@@ -152,8 +152,8 @@ impl<'a> Json<'a> {
             Some(escaped) if escaped.len() > text.len() => {
                 // No escape takes more than six bytes to write one.
                 escaped.len() <= text.len() * 6
-                    && escaped.contains(&b'\\')
-                    && unescape(escaped) == text
+                    && (escaped.first() == text.as_bytes().first() || escaped[0] == b'\\')
+                    && decodes_to(escaped, text)
             }
             Some(escaped) => escaped == text.as_bytes(),
             None => false,
@@ -212,6 +212,12 @@ impl<'a> Json<'a> {
         let end = self.node().filter(|_| self.kind() == kind).map_or(0, |node| node.next);
         Items { next: Self { index: self.index.saturating_add(1), ..self }, end }
     }
+}
+
+/// Out of line, since every key lookup inlines the code around it.
+#[inline(never)]
+fn decodes_to(escaped: &[u8], text: &str) -> bool {
+    escaped.contains(&b'\\') && unescape(escaped) == text
 }
 
 impl fmt::Debug for Json<'_> {
