@@ -20,8 +20,9 @@ use super::{App, listener::Seat, socket::Socket};
 /// so that they are the ones to close, and never send into a connection that we are closing.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
 const SPARE_HEADER_TIMEOUT: Duration = Duration::from_secs(5);
-/// Bounds a request's headers, and what each connection keeps for reading and writing.
-const BUFFER_BYTES: usize = 64 << 10;
+/// Bounds a request's headers, as Node does. A connection that has read a large body keeps a
+/// buffer this size for as long as it is open, so it is also much of what a stream costs.
+const BUFFER_BYTES: usize = 16 << 10;
 
 pub(super) struct Worker {
     app: Arc<App>,
