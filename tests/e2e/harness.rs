@@ -14,13 +14,17 @@ use figment::{
     Figment,
     providers::{Format, Serialized, Toml},
 };
+use secrecy::ExposeSecret;
 use serde_json::Value;
 use shift_router::{
     config::Settings,
     domain::{Api, CallRecord},
     server::{Options, Server},
     simulator::Simulator,
-    store::ledger::Entry,
+    store::{
+        keys::{Keys, Limits},
+        ledger::Entry,
+    },
 };
 use tempfile::TempDir;
 use tokio::sync::broadcast;
@@ -46,6 +50,8 @@ pub const PROVIDER_KEY: &str = "sk-provider-secret-0123456789";
 pub struct Rig {
     pub sim: Simulator,
     pub server: Server,
+    /// Where requests go: the router, unless a test puts something else in front.
+    pub front: std::net::SocketAddr,
     pub http: reqwest::Client,
     pub data_dir: TempDir,
     feed: tokio::sync::Mutex<broadcast::Receiver<std::sync::Arc<Entry>>>,
@@ -65,7 +71,7 @@ impl Rig {
         let server = Server::start(settings(&sim, &data_dir, config), options).await.unwrap();
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE);
         let feed = server.proxy().subscribe().into();
-        Self { sim, server, http: http.build().unwrap(), data_dir, feed }
+        Self { sim, front: server.address(), server, http: http.build().unwrap(), data_dir, feed }
     }
 
     /// Stops the router as SIGTERM would, and starts another on the same data.
@@ -74,8 +80,24 @@ impl Rig {
         Self::on(self.sim, self.data_dir, config, Options::default()).await
     }
 
+    /// Returns its secret.
+    pub async fn add_key(&self, name: &str, limits: Limits) -> String {
+        self.issue_key(name, false, limits).await
+    }
+
+    pub async fn add_admin_key(&self) -> String {
+        self.issue_key("admin", true, Limits::default()).await
+    }
+
+    async fn issue_key(&self, name: &str, admin: bool, limits: Limits) -> String {
+        let proxy = self.server.proxy();
+        let new = Keys::new(&proxy.database).add(name, admin, limits).await.unwrap();
+        proxy.keys.refresh_now().await;
+        new.secret.expose_secret().to_owned()
+    }
+
     pub fn url(&self, path: &str) -> String {
-        format!("http://{}{path}", self.server.address())
+        format!("http://{}{path}", self.front)
     }
 
     pub fn post(&self, api: Api, body: &Value) -> reqwest::RequestBuilder {

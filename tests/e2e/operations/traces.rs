@@ -1,0 +1,65 @@
+use serde_json::{Value, json};
+use shift_router::{
+    domain::{Api, Tier, Usage},
+    simulator::{Answer, Piece, Script, Simulator},
+};
+
+use crate::harness::{Agent, Rig};
+
+const TRACE: &str = "0af7651916cd43dd8448eb211c80319c";
+const PARENT: &str = "b7ad6b7169203331";
+
+async fn traced(reply: Script) -> (Rig, Simulator) {
+    let collector = Simulator::start().unwrap();
+    collector.respond_with(move |_| Some(reply.clone().into()));
+    let endpoint = collector.url().replace("/v1", "");
+    (Rig::start(&format!("telemetry.otlp_endpoint = '{endpoint}'")).await, collector)
+}
+
+fn agent(flags: &str) -> Agent {
+    Agent::new(Api::Messages, true).header("traceparent", &format!("00-{TRACE}-{PARENT}-{flags}"))
+}
+
+fn attribute<'a>(span: &'a Value, key: &str) -> &'a Value {
+    let attributes = span["attributes"].as_array().unwrap();
+    &attributes.iter().find(|it| it["key"] == key).expect(key)["value"]
+}
+
+#[tokio::test]
+async fn a_turn_joins_the_clients_trace_with_no_conversation_text() {
+    let (rig, collector) = traced(Script::json(200, &json!({}))).await;
+    agent("00").model("fast").say(&rig, "not sampled").await;
+    let usage = Usage { input: 10, cache_read: 90, output: 7, ..Usage::default() };
+    rig.sim.queue_judge(Answer::verdict(Tier::Smart, 0.9, "private reason"));
+    rig.sim.queue("large", Answer::text("private answer").with_usage(usage));
+    agent("01").say(&rig, "private question").await;
+    rig.server.shut_down().await;
+
+    let mut spans = Vec::new();
+    for batch in collector.requests() {
+        assert_eq!(batch.uri.path(), "/v1/traces");
+        assert!(!batch.json().to_string().contains("private"));
+        let sent = &batch.json()["resourceSpans"][0]["scopeSpans"][0]["spans"];
+        spans.extend(sent.as_array().unwrap().iter().cloned());
+    }
+    let named = |name: &str| spans.iter().find(|span| span["name"] == name).expect(name);
+    let (request, call) = (named("POST /messages"), named("chat large"));
+    assert_eq!(request["parentSpanId"], PARENT);
+    for child in [named("chat small"), named("decide"), call] {
+        assert_eq!(child["parentSpanId"], request["spanId"]);
+    }
+    assert!(spans.iter().all(|span| span["traceId"] == TRACE));
+    assert_eq!(spans.iter().filter(|span| span["kind"] == 2).count(), 1);
+    assert_eq!(attribute(call, "gen_ai.usage.input_tokens"), &json!({"intValue": "100"}));
+    assert_eq!(attribute(call, "gen_ai.provider.name"), &json!({"stringValue": "sim"}));
+    let onward = format!("00-{TRACE}-{}-01", request["spanId"].as_str().unwrap());
+    assert_eq!(rig.sim.forwarded().last().unwrap().header("traceparent"), Some(&*onward));
+}
+
+#[tokio::test]
+async fn a_collector_that_hangs_holds_up_no_request() {
+    let (rig, collector) = traced(Script::no_reply(Piece::Hang)).await;
+    assert_eq!(agent("01").say(&rig, "one").await.status, 200);
+    collector.wait_until(|log| !log.requests.is_empty()).await;
+    assert_eq!(agent("01").say(&rig, "two").await.status, 200);
+}
