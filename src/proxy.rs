@@ -92,7 +92,11 @@ impl Proxy {
     pub async fn open(settings: Settings, fixed_keys: FixedKeys) -> Result<Arc<Self>, OpenError> {
         let (store, data_dir) = (&settings.config.store, settings.data_dir());
         let database = Database::new(data_dir, store.ledger.as_deref())?;
-        let redis = store.conversations.as_deref().map(Redis::open).transpose()?;
+        let redis = store
+            .conversations
+            .as_ref()
+            .map(|url| Redis::open(url, store.redis_timeout))
+            .transpose()?;
         let upstream = Upstream::new(&settings.config)?;
         let tracer = match &settings.config.telemetry.otlp_endpoint {
             Some(url) => Some(Tracer::start(url, upstream.http(url)?)),

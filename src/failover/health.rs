@@ -260,4 +260,27 @@ mod tests {
             prop_assert_eq!(health.cooling_until(&key(0), Timestamp(gap)), Some(Timestamp(a.max(gap + b))));
         }
     }
+
+    #[test]
+    fn following_other_replicas_loses_neither_their_news_nor_ours() {
+        let health = |until: Option<u64>| {
+            let key = RouteKey { route: "acme/small".parse().unwrap(), credential: 0 };
+            let (class, zero) = (ErrorClass::Server, Timestamp(0));
+            let blank = Cooldown { until: zero, class, failed_at: zero, rung: 0, rung_until: zero };
+            let entry = until.map(|until| (key, Cooldown { until: Timestamp(until), ..blank }));
+            Health { cooldowns: entry.into_iter().collect() }
+        };
+        for (case, before, after, ours, expected) in [
+            ("failed there", None, Some(5), None, Some(5)),
+            ("cleared there", Some(5), None, Some(5), None),
+            ("cleared here", Some(5), Some(5), None, None),
+            ("cleared there and failed anew", Some(9), Some(5), Some(9), Some(5)),
+            ("cleared there, failed again here", Some(5), None, Some(9), Some(9)),
+            ("failed in both", None, Some(5), Some(9), Some(9)),
+        ] {
+            let mut ours = health(ours);
+            ours.follow(&health(before), &health(after));
+            assert_eq!(ours, health(expected), "{case}");
+        }
+    }
 }

@@ -13,7 +13,6 @@ use redis::{
 use tokio::{runtime, time::Instant};
 
 const PREFIX: &str = "shift-router";
-const CALL_TIMEOUT: Duration = Duration::from_millis(250);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const PROBE_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -32,6 +31,7 @@ pub struct Redis(Arc<Shared>);
 
 struct Shared {
     connection: ConnectionManager,
+    call_timeout: Duration,
     runtime: runtime::Handle,
     /// While the breaker is open, when the next probe is due.
     probe_at: Mutex<Option<Instant>>,
@@ -40,16 +40,16 @@ struct Shared {
 impl Redis {
     /// Connects on first use, so it neither waits nor fails while the server is down.
     /// Call it on the runtime that is to run background work.
-    pub fn open(url: &str) -> Result<Self, InvalidUrl> {
+    pub fn open(url: &str, call_timeout: Duration) -> Result<Self, InvalidUrl> {
         let config = ConnectionManagerConfig::new()
             .set_number_of_retries(0)
-            .set_connection_timeout(Some(CONNECT_TIMEOUT))
-            .set_response_timeout(Some(CONNECT_TIMEOUT));
+            .set_connection_timeout(Some(CONNECT_TIMEOUT.max(call_timeout)))
+            .set_response_timeout(Some(CONNECT_TIMEOUT.max(call_timeout)));
         let connection = Client::open(url.trim())
             .and_then(|client| ConnectionManager::new_lazy_with_config(client, config))
             .map_err(|error| InvalidUrl(error.to_string()))?;
         let runtime = runtime::Handle::current();
-        Ok(Self(Arc::new(Shared { connection, runtime, probe_at: Mutex::default() })))
+        Ok(Self(Arc::new(Shared { connection, call_timeout, runtime, probe_at: Mutex::default() })))
     }
 
     /// `name` under this program's prefix.
@@ -89,7 +89,7 @@ impl Redis {
             }
             *probe_at = Instant::now() + PROBE_INTERVAL;
         }
-        let cause = match tokio::time::timeout(CALL_TIMEOUT, call).await {
+        let cause = match tokio::time::timeout(self.0.call_timeout, call).await {
             Ok(Ok(value)) => {
                 if self.0.probe_at.lock().take().is_some() {
                     tracing::info!("Redis is back");
@@ -97,7 +97,7 @@ impl Redis {
                 return Ok(value);
             }
             Ok(Err(error)) => error.to_string(),
-            Err(_) => format!("no answer in {CALL_TIMEOUT:?}"),
+            Err(_) => format!("no answer in {:?}", self.0.call_timeout),
         };
         if self.0.probe_at.lock().replace(Instant::now() + PROBE_INTERVAL).is_none() {
             tracing::warn!(cause, "Redis is unavailable; carrying on from local state");

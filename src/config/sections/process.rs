@@ -119,6 +119,11 @@ pub struct Store {
     /// A Redis or Valkey URL, for replicas to share conversations, cooldowns and limits.
     #[schemars(extend("format" = "redis-url", "x-restart" = true))]
     pub conversations: Option<String>,
+    /// How long a request waits for Redis before it carries on from local state.
+    #[serde(with = "duration")]
+    #[schemars(schema_with = "duration::schema")]
+    #[schemars(extend("x-min" = "1ms", "x-max" = "1m", "x-restart" = true))]
+    pub redis_timeout: Duration,
     /// A PostgreSQL URL for the ledger and keys. Unset, they are in SQLite in the data folder.
     #[schemars(extend("format" = "postgres-url", "x-restart" = true))]
     pub ledger: Option<String>,
@@ -131,6 +136,11 @@ pub struct Store {
 
 impl Default for Store {
     fn default() -> Self {
-        Self { conversations: None, ledger: None, retention: Duration::from_hours(90 * 24) }
+        Self {
+            conversations: None,
+            redis_timeout: Duration::from_millis(250),
+            ledger: None,
+            retention: Duration::from_hours(90 * 24),
+        }
     }
 }

@@ -39,8 +39,9 @@ impl Site {
         format!("store.ledger = 'postgres://test@{}/postgres'", self.postgres)
     }
 
+    /// The timeout is so long that a busy machine does not pass for an outage.
     pub fn redis_config(&self) -> String {
-        format!("store.conversations = 'redis://{}'", self.redis)
+        format!("store.conversations = 'redis://{}'\nstore.redis_timeout = '5s'", self.redis)
     }
 
     /// It starts empty each time.

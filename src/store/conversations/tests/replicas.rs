@@ -3,15 +3,20 @@ use tempfile::TempDir;
 
 use super::*;
 
-fn replicas(url: &str) -> ([Conversations; 2], TempDir) {
+/// So long that a busy machine does not pass for an outage.
+const PATIENT: Duration = Duration::from_secs(10);
+const HASTY: Duration = Duration::from_millis(250);
+
+fn replicas(url: &str, timeout: Duration) -> ([Conversations; 2], TempDir) {
     let folder = tempfile::tempdir().unwrap();
-    let open =
-        |name| Conversations::open(&folder.path().join(name), Some(Redis::open(url).unwrap()));
+    let open = |name| {
+        Conversations::open(&folder.path().join(name), Some(Redis::open(url, timeout).unwrap()))
+    };
     (["a", "b"].map(open), folder)
 }
 
 fn shared() -> ([Conversations; 2], TempDir) {
-    replicas(&std::env::var("TEST_REDIS_URL").unwrap())
+    replicas(&std::env::var("TEST_REDIS_URL").unwrap(), PATIENT)
 }
 
 #[tokio::test]
@@ -55,7 +60,8 @@ async fn changes_made_on_two_replicas_at_once_are_both_kept() {
 #[tokio::test]
 async fn a_server_that_never_answers_leaves_local_state_working() {
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let ([store, _], _folder) = replicas(&format!("redis://{}", silent.local_addr().unwrap()));
+    let ([store, _], _folder) =
+        replicas(&format!("redis://{}", silent.local_addr().unwrap()), HASTY);
     let first = ask(&["hi"]).to(&store).await;
     drop(first.handle.claim_turn(1, Duration::from_secs(5)).await);
     upgrade(&first);
@@ -73,7 +79,7 @@ async fn what_changed_during_an_outage_is_shared_after_it() {
     door.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     url.set_host(Some("127.0.0.1")).unwrap();
     url.set_port(Some(door.local_addr().unwrap().port())).unwrap();
-    let (redis, folder) = (Redis::open(url.as_str()).unwrap(), tempfile::tempdir().unwrap());
+    let (redis, folder) = (Redis::open(url.as_str(), HASTY).unwrap(), tempfile::tempdir().unwrap());
     let cut_off = Conversations::open(folder.path(), Some(redis.clone()));
     let ask = ask(&["hi"]).header("x-session-id", &Id::random().to_string());
     upgrade(&ask.to(&cut_off).await);
