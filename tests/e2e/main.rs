@@ -16,6 +16,7 @@ mod limits;
 mod models;
 mod money;
 mod keys;
+mod money;
 mod operations;
 mod orchestration;
 mod passthrough;
