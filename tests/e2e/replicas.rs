@@ -129,7 +129,7 @@ async fn assert_each_turn_is_judged_once(rig: &Rig, mut agents: Vec<(usize, Agen
             let moved = first.header("x-replica") != second.header("x-replica");
             crossed.set(crossed.get() + usize::from(moved));
         };
-        stream::iter(&mut agents).for_each_concurrent(CLIENTS, |it| one(it)).await;
+        stream::iter(&mut agents).for_each_concurrent(CLIENTS, one).await;
     }
     assert_eq!(rig.sim.judge_calls().len() - judged_before, turns);
     assert_eq!(decisions.borrow().len(), turns);
@@ -203,7 +203,7 @@ async fn stopping_redis_then_postgres_then_a_replica_fails_no_request_and_loses_
         is_over.set(true);
         (back, stores)
     };
-    let (_, _running) = join(join_all((0..CLIENTS).map(|it| client(it))), outages).await;
+    let (_, _running) = join(join_all((0..CLIENTS).map(client)), outages).await;
     assert_ledger_reconciles(&rig, requests.get()).await;
 
     let admin = rig.add_admin_key().await;
