@@ -80,6 +80,26 @@ scenario(
 );
 
 scenario(
+  "what is typed while a save is under way is kept",
+  async (page) => {
+    await open(page, "settings");
+    await page.route("**/router/v1/config", async (route) => {
+      if (route.request().method() === "PATCH") await page.getByLabel("Rework penalty").fill("7");
+      await route.continue();
+    });
+    await page.getByLabel("Spend cap for a task").fill("4");
+    await Promise.all([
+      page.waitForResponse((it) => it.request().method() === "PATCH"),
+      press(page, "Save"),
+    ]);
+    await page.getByText("1 unsaved change").waitFor();
+    assert.match(saved(), /max_spend_usd = 4/);
+    assert.equal(await page.getByLabel("Rework penalty").inputValue(), "7");
+  },
+  { refusals: [502] },
+);
+
+scenario(
   "a bad value is named beside its field and is not saved",
   async (page) => {
     const before = saved();

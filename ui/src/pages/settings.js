@@ -92,14 +92,18 @@ export function settingsPage() {
 
   /** @param {Draft} edited */
   async function save(edited) {
+    const { changes } = edited;
     outcome = undefined;
     try {
       /** @type {Saved} */
       const saved = await send("PATCH", "/config", {
         version: edited.base.version,
-        changes: edited.changes,
+        changes,
       });
-      draft = new Draft(await get("/config"));
+      /** @type {Config} */
+      const base = await get("/config");
+      edited.forget(changes);
+      edited.rebase(base);
       outcome = { view: savedNotice(saved), dirty: false };
     } catch (error) {
       /** @type {Config | undefined} */
@@ -107,6 +111,8 @@ export function settingsPage() {
       if (!newer || newer.version === edited.base.version) throw error;
       outcome = { view: conflictNotice(edited.rebase(newer)), dirty: true };
     }
+    // A read that began before the save must not bring the old settings back.
+    config.reload();
     sections.refresh();
   }
 

@@ -28,6 +28,10 @@ export const connectCard = () =>
         t("connect.other.help"),
         `export OPENAI_BASE_URL=${location.origin}/v1\nexport ANTHROPIC_BASE_URL=${location.origin}`,
       ),
-      way(t("connect.demo"), t("connect.demo.help"), "shift-router demo --serve"),
+      way(
+        t("connect.demo"),
+        t("connect.demo.help"),
+        "shift-router demo --serve --listen 127.0.0.1:0",
+      ),
     ),
   );

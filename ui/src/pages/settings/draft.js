@@ -85,6 +85,12 @@ export class Draft {
     );
   }
 
+  /** Drops the edits that were saved, and keeps any made meanwhile. @param {Change[]} saved */
+  forget(saved) {
+    for (const { key, value } of saved)
+      if (same(this.#edits.get(key), value)) this.#edits.delete(key);
+  }
+
   /** Moves the edits onto newer settings. @param {Config} base @returns {Change[]} What differs in them. */
   rebase(base) {
     const keys = new Set([...this.base.entries, ...base.entries].map((entry) => entry.key));
