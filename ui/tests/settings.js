@@ -131,11 +131,12 @@ scenario(
     await press(page, "Rubric in force");
     assert.match(await page.getByRole("region", { name: "Rubric in force" }).innerText(), /smart/);
 
-    await page.getByRole("button", { name: "sim/small-backup No price known" }).click();
+    const prices = page.getByRole("region", { name: "Prices and models", exact: true });
+    await prices.getByRole("button", { name: "sim/small-backup No price known" }).click();
     await page.getByLabel("Input, $ per million").pressSequentially("0.25");
     await page.getByLabel("Output, $ per million").fill("2");
     await save(page);
-    await page.getByRole("button", { name: "sim/small-backup $0.25 in · $2.00 out" }).waitFor();
+    await prices.getByRole("button", { name: "sim/small-backup $0.25 in · $2.00 out" }).waitFor();
 
     const received = (await Promise.all(bodies)).join();
     assert.match(received, /x-team/);
