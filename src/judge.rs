@@ -28,6 +28,8 @@ use crate::{
 
 /// The system prompt of a chat Judge, unless the user supplies another.
 pub const PROMPT: &str = include_str!("../config/prompts/judge.txt");
+/// What that prompt asks for. Confidence is a list, since grammars cannot bound a fraction.
+const SCHEMA: &str = include_str!("../config/prompts/verdict.schema.json");
 
 /// The questions put to a decision service.
 pub const RUBRIC: &str = include_str!("../config/prompts/rubric.toml");
@@ -66,7 +68,8 @@ pub async fn judge(
             routes.retain(|target| allowed(&target.provider.name));
             let asker = Asker { upstream, config: &settings.config, caller, calls };
             let system = settings.judge_prompt.as_deref().unwrap_or(PROMPT);
-            let question = Question { system, user: evidence.text() };
+            let schema = settings.judge_prompt.is_none().then_some(SCHEMA);
+            let question = Question { system, user: evidence.text(), schema };
             complete(asker, &routes, question, deadline, parse_verdict).await
         }
     };

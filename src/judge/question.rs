@@ -19,21 +19,20 @@ const ANSWER_AND_REASONING_TOKENS: u64 = 2048;
 pub struct Question<'a> {
     pub system: &'a str,
     pub user: &'a str,
+    /// A JSON schema of the answer, for servers that can hold a model to one.
+    pub schema: Option<&'a str>,
 }
 
 impl Question<'_> {
     /// `adapt` later writes the effort, and renames or removes what the model refuses.
     pub fn body(&self, api: Api, model: &str, profile: &Profile) -> Bytes {
+        let chat_end = format!("}}]{}}}", self.response_format(profile));
         let (cap_field, before_system, before_user, end) = match api {
             Api::Chat => (
                 "max_tokens",
                 r#""messages":[{"role":"system","content":"#,
                 r#"},{"role":"user","content":"#,
-                if self.takes_json_mode(profile) {
-                    r#"}],"response_format":{"type":"json_object"}}"#
-                } else {
-                    "}]}"
-                },
+                chat_end.as_str(),
             ),
             Api::Responses => (
                 "max_output_tokens",
@@ -66,9 +65,16 @@ impl Question<'_> {
 
     /// Only where it is known to work: some servers refuse the field, and those that take it
     /// refuse a prompt that does not mention JSON.
-    fn takes_json_mode(&self, profile: &Profile) -> bool {
-        profile.quirks.structured_output.is_some_and(|most| most != StructuredOutput::None)
-            && (self.system.contains("JSON") || self.system.contains("json"))
+    fn response_format(&self, profile: &Profile) -> String {
+        let mentions_json = self.system.contains("JSON") || self.system.contains("json");
+        match (profile.quirks.structured_output, self.schema) {
+            (None | Some(StructuredOutput::None), _) => String::new(),
+            (Some(StructuredOutput::JsonSchema), Some(schema)) => format!(
+                r#","response_format":{{"type":"json_schema","json_schema":{{"name":"answer","schema":{schema}}}}}"#
+            ),
+            _ if mentions_json => r#","response_format":{"type":"json_object"}"#.to_owned(),
+            _ => String::new(),
+        }
     }
 }
 
@@ -81,8 +87,10 @@ mod tests {
     fn body(system: &str, api: Api, structured_output: Option<StructuredOutput>) -> Value {
         let mut profile = Profile::default();
         profile.quirks.structured_output = structured_output;
-        serde_json::from_slice(&Question { system, user: "a\"\n" }.body(api, "m", &profile))
-            .unwrap()
+        serde_json::from_slice(
+            &Question { system, user: "a\"\n", schema: None }.body(api, "m", &profile),
+        )
+        .unwrap()
     }
 
     #[test]
@@ -100,6 +108,22 @@ mod tests {
             expected["temperature"] = json!(0);
             assert_eq!(body("s", api, None), expected);
         }
+    }
+
+    #[test]
+    fn a_server_that_can_is_held_to_the_schema() {
+        let question = Question { system: "JSON", user: "", schema: Some(crate::judge::SCHEMA) };
+        let format = |most| {
+            let mut profile = Profile::default();
+            profile.quirks.structured_output = Some(most);
+            let body = question.body(Api::Chat, "m", &profile);
+            serde_json::from_slice::<Value>(&body).unwrap()["response_format"].take()
+        };
+        assert_eq!(
+            format(StructuredOutput::JsonSchema)["json_schema"]["schema"]["required"][0],
+            "tier"
+        );
+        assert_eq!(format(StructuredOutput::JsonObject), json!({"type": "json_object"}));
     }
 
     #[test]

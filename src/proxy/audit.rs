@@ -80,7 +80,7 @@ pub(super) fn after_answer(
             caller: &scope.caller.auth,
             calls: &|call| scope.record_overhead(mandate, Purpose::Audit, call),
         };
-        let question = Question { system: audit::PROMPT, user: &evidence };
+        let question = Question { system: audit::PROMPT, user: &evidence, schema: None };
         let read = |reply: &str| Some(Review::parse(reply, redact));
         let review = judge::complete(asker, &routes, question, deadline, read).await;
         publish(

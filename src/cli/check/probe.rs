@@ -12,7 +12,7 @@ use crate::{
     upstream::{Ask, CallerAuth, Candidate, Upstream},
 };
 
-const PING: Question = Question { system: "Answer in one word.", user: "Say OK." };
+const PING: Question = Question { system: "Answer in one word.", user: "Say OK.", schema: None };
 const CLIENT_KEY_ONLY: &str = "it is called with each client's own key";
 
 /// `nth` is the credential's place among its provider's.
