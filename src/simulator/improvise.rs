@@ -2,6 +2,7 @@
 //!
 //! - To the Judge, the last of `SIM_FAST` and `SIM_SMART` is the verdict; with neither, fast.
 //! - Each `SIM_CALL name {arguments}` in the latest prompt that has one is a tool call, one a step.
+//! - In those arguments, `SIM_AGENT_ID` stands for the `agent_id` in the latest result that has one.
 //! - `SIM_THINK` anywhere adds signed reasoning to every reply.
 
 use std::{
@@ -69,7 +70,13 @@ fn next_call(request: &Received, history: &[Entry]) -> Option<Answer> {
         rest = &after[values.byte_offset()..];
         Some((name, arguments))
     });
-    let (name, arguments) = calls.nth(made)?;
+    let (name, mut arguments) = calls.nth(made)?;
+    let agent_id = |entry: &Entry| {
+        Some(serde_json::from_str::<Value>(&entry.text).ok()?.get("agent_id")?.to_string())
+    };
+    if let Some(id) = history.iter().rev().find_map(agent_id) {
+        arguments = arguments.to_string().replace("\"SIM_AGENT_ID\"", &id).parse().ok()?;
+    }
     // Translation may have put a namespace in front of the name.
     let tools = request.tools();
     let exact = tools.iter().find(|(offered, _)| *offered == name);

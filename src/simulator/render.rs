@@ -105,7 +105,12 @@ fn chat(out: &mut Rendered, id: &str, answer: &Answer, request: &Received, usage
         "prompt_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write},
         "completion_tokens_details": {"reasoning_tokens": usage.reasoning},
     });
-    out.data(&chunk(json!({}), Some(finish)));
+    let mut last = chunk(json!({}), Some(finish));
+    // Mistral refuses `stream_options`, and sends usage unasked.
+    if request.model().starts_with("mistral-") {
+        last["usage"] = usage.clone();
+    }
+    out.data(&last);
     if request.json()["stream_options"]["include_usage"] == true {
         out.data(&envelope("chat.completion.chunk", json!({"choices": [], "usage": usage})));
     }
