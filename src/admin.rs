@@ -63,9 +63,14 @@ type Answer<T> = Result<axum::Json<T>, Error>;
 
 impl Admin {
     /// Leaves the token and `address` under `data_dir` for the CLI, if it can.
-    pub fn open(proxy: Arc<Proxy>, sources: Option<Sources>, address: SocketAddr) -> Self {
+    pub fn open(
+        proxy: Arc<Proxy>,
+        sources: Option<Sources>,
+        address: SocketAddr,
+        unlisted: bool,
+    ) -> Self {
         let shared = Arc::new(Shared {
-            presence: Presence::announce(proxy.settings().data_dir(), address),
+            presence: Presence::announce(proxy.settings().data_dir(), address, unlisted),
             proxy,
             sources,
             watchers: Arc::new(Semaphore::new(MAX_WATCHERS)),

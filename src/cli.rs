@@ -9,6 +9,7 @@ mod check;
 mod client;
 mod completions;
 mod config;
+mod connect;
 mod dashboard;
 mod demo;
 mod eval;
@@ -18,6 +19,7 @@ mod keys;
 mod rate;
 mod replay;
 mod report;
+mod run;
 mod serve;
 mod simulate;
 mod stand_in;
@@ -62,6 +64,10 @@ enum Command {
     Check(check::Args),
     /// Run the router
     Serve(serve::Args),
+    /// Launch an agent pointed at the router, starting a router if none is up
+    Run(run::Args),
+    /// Print how to point an agent at the router
+    Connect(connect::Args),
     /// Show routing state, route health and today's spend
     Status(status::Args),
     /// Follow decisions as they are made
@@ -105,6 +111,8 @@ impl Cli {
         match self.command {
             Command::Serve(args) => serve::run(args, sources).await,
             Command::Demo(args) => demo::run(args).await,
+            Command::Run(args) => run::run(args, sources).await,
+            Command::Connect(args) => connect::run(args, sources).await,
             Command::Status(args) => status::run(args, sources).await,
             Command::Watch(args) => watch::run(args, sources).await,
             Command::Report(args) => report::run(args, sources).await,

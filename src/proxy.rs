@@ -18,6 +18,7 @@ mod prepare;
 mod record;
 mod refusal;
 mod relay;
+mod runs;
 mod scope;
 mod scrape;
 mod serve;
@@ -32,7 +33,7 @@ pub use auth::{Caller, check_local, presented_secrets};
 use axum::body::Body;
 pub use commands::objection;
 use http::{Method, header};
-pub use models::context_window;
+pub use models::{context_window, describe as describe_model};
 pub use record::describe;
 pub use refusal::Refusal;
 use tokio::sync::broadcast;
@@ -42,7 +43,7 @@ use visit::Visit;
 
 use crate::{
     config::Settings,
-    domain::{Api, ErrorClass},
+    domain::{Api, ErrorClass, Id},
     store::{
         conversations::Conversations,
         cooldowns::SharedCooldowns,
@@ -75,6 +76,7 @@ pub struct Proxy {
     tracer: Option<Tracer>,
     feed: broadcast::Sender<Arc<Entry>>,
     in_flight: body::InFlight,
+    runs: runs::Runs,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -115,6 +117,7 @@ impl Proxy {
             database,
             feed: broadcast::Sender::new(FEED_CAPACITY),
             in_flight: body::InFlight::default(),
+            runs: runs::Runs::default(),
             settings: ArcSwap::from_pointee(settings),
             config_problem: ArcSwapOption::empty(),
         });
@@ -156,7 +159,7 @@ impl Proxy {
     /// Answers a request to the model APIs.
     pub async fn handle(self: Arc<Self>, request: http::Request<Body>) -> Response {
         let (mut head, body) = request.into_parts();
-        let path = endpoint(head.uri.path());
+        let (run, path) = endpoint(head.uri.path());
         let generates = Api::ALL.iter().copied().find(|api| api.path() == path);
         let in_messages =
             path.starts_with("/messages") || head.headers.contains_key("anthropic-version");
@@ -166,7 +169,7 @@ impl Proxy {
         let settings = self.settings();
         let answer = async {
             let caller = self.authenticate(&head.headers, &settings, shape).await?;
-            let caller = visit.admit(caller).await?;
+            let caller = Caller { run, ..visit.admit(caller).await? };
             match (&head.method, generates) {
                 (&Method::POST, Some(api)) => {
                     exchange::run(self.clone(), settings, caller, api, head, body).await
@@ -190,10 +193,13 @@ impl Proxy {
         head: http::request::Parts,
         body: Body,
     ) -> Result<Response, Refusal> {
-        let path = endpoint(head.uri.path());
+        let (_, path) = endpoint(head.uri.path());
         match (&head.method, passthrough::Endpoint::at(path)) {
             (&Method::POST, Some(endpoint)) => {
                 passthrough::run(self.clone(), settings, caller, endpoint, head, body).await
+            }
+            (&Method::GET, _) if path == "/spend" && caller.run.is_some() => {
+                Ok(self.runs.spend(&caller))
             }
             (&Method::GET, _) if path == "/models" => Ok(models::list(&settings, &caller)),
             (&Method::GET, _) if path.starts_with("/models/") => {
@@ -231,6 +237,7 @@ fn other_endpoint_name(path: &str) -> &'static str {
 }
 
 /// Some clients want `/v1` in the base URL and some add it themselves; either slip is harmless.
-fn endpoint(path: &str) -> &str {
-    path.trim_start_matches("/v1").trim_end_matches('/')
+fn endpoint(path: &str) -> (Option<Id>, &str) {
+    let (run, path) = runs::split(path);
+    (run, path.trim_start_matches("/v1").trim_end_matches('/'))
 }

@@ -47,6 +47,8 @@ pub struct Options {
     pub fixed_keys: FixedKeys,
     /// Where the settings came from, if they are to be reloaded when that changes.
     pub sources: Option<Sources>,
+    /// Keeps its address out of `data_dir`, where commands look for the running router.
+    pub unlisted: bool,
 }
 
 /// A running router. Dropping it stops it at once; [`Server::shut_down`] lets streams finish.
@@ -111,7 +113,7 @@ impl Server {
         }
         let (listener, address) =
             listen(wanted).map_err(|cause| StartError::Listen { address: wanted, cause })?;
-        let admin = Admin::open(proxy.clone(), options.sources.clone(), address);
+        let admin = Admin::open(proxy.clone(), options.sources.clone(), address, options.unlisted);
         let app = Arc::new(App { proxy: proxy.clone(), admin, drain: Drain::new() });
         let automatic = || {
             std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_AUTOMATIC_THREADS)

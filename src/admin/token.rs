@@ -35,15 +35,16 @@ pub struct Presence {
 
 impl Presence {
     /// Keeps the token of an earlier run, so that a restart signs nobody out.
-    pub(super) fn announce(data_dir: &Path, mut address: SocketAddr) -> Self {
+    pub(super) fn announce(data_dir: &Path, mut address: SocketAddr, unlisted: bool) -> Self {
         if address.ip().is_unspecified() {
             let (v4, v6) = (Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into());
             address.set_ip(if address.is_ipv4() { v4 } else { v6 });
         }
         let token = saved_token(data_dir).or_else(random_text);
         let write = |name, text: &str| write_private(&data_dir.join(name), text.as_bytes());
-        let written = write(TOKEN_FILE, token.as_deref().unwrap_or_default())
-            .and_then(|()| write(ADDRESS_FILE, &address.to_string()));
+        let written = write(TOKEN_FILE, token.as_deref().unwrap_or_default()).and_then(|()| {
+            if unlisted { Ok(()) } else { write(ADDRESS_FILE, &address.to_string()) }
+        });
         if let Err(error) = written {
             tracing::warn!(
                 "cannot write to {}: {error}; commands will need SHIFT_ROUTER_URL and an admin key",
@@ -110,7 +111,7 @@ mod tests {
     use super::*;
 
     fn announce(data_dir: &Path, address: &str) -> Presence {
-        Presence::announce(data_dir, address.parse().unwrap())
+        Presence::announce(data_dir, address.parse().unwrap(), false)
     }
 
     #[test]

@@ -95,6 +95,11 @@ impl Client {
         self.base.origin().ascii_serialization() + self.base.path().trim_end_matches('/')
     }
 
+    /// For requests to the router's other endpoints.
+    pub fn http(&self) -> reqwest::Client {
+        self.http.clone()
+    }
+
     /// Signs in with the token if the router is this machine's.
     pub fn dashboard_link(&self) -> String {
         self.local.as_ref().map_or_else(|| format!("{}/ui", self.url()), Presence::sign_in_link)

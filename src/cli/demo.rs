@@ -48,8 +48,11 @@ pub async fn run(Args { serve, listen }: Args) -> anyhow::Result<()> {
         ..Sources::default()
     };
     let fixed_keys = if serve { keys_from_environment() } else { FixedKeys::default() };
-    let server =
-        Server::start(sources.load()?, Options { fixed_keys, sources: Some(sources) }).await?;
+    let server = Server::start(
+        sources.load()?,
+        Options { fixed_keys, sources: Some(sources), unlisted: false },
+    )
+    .await?;
     let outcome = tokio::select! {
         outcome = traffic::flow(&server, &simulator, &file), if serve => outcome,
         outcome = tour::give(&server, &simulator), if !serve => outcome,

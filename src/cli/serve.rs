@@ -2,7 +2,7 @@ use std::io::IsTerminal;
 
 use secrecy::SecretString;
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::{filter::Targets, prelude::*};
+use tracing_subscriber::{filter::Targets, fmt::MakeWriter, prelude::*};
 
 use super::tiers::TierFlags;
 use crate::{
@@ -24,7 +24,7 @@ pub struct Args {
 pub async fn run(args: Args, sources: Sources) -> anyhow::Result<()> {
     let sources = Sources { listen: args.listen, ..args.tiers.over(sources) };
     let settings = sources.load()?;
-    start_logging(&settings.config.log);
+    start_logging(&settings.config.log, std::io::stderr, std::io::stderr().is_terminal());
     // A stream takes two descriptors, and the usual soft limit is 1,024 or less.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!("cannot raise the limit on open files: {error}");
@@ -32,7 +32,7 @@ pub async fn run(args: Args, sources: Sources) -> anyhow::Result<()> {
     let stop = stop_signal()?;
     let server = Server::start(
         settings,
-        Options { fixed_keys: keys_from_environment(), sources: Some(sources) },
+        Options { fixed_keys: keys_from_environment(), sources: Some(sources), unlisted: false },
     )
     .await?;
     let settings = server.proxy().settings();
@@ -64,14 +64,18 @@ pub(super) fn keys_from_environment() -> FixedKeys {
 }
 
 /// Libraries stay at `warn`: below that, they log headers and queries.
-fn start_logging(config: &Log) {
+pub(super) fn start_logging(
+    config: &Log,
+    to: impl for<'a> MakeWriter<'a> + Send + Sync + 'static,
+    colour: bool,
+) {
     let level = config.level.as_str().parse().unwrap_or(LevelFilter::INFO);
     let filter = Targets::new()
         .with_default(level.min(LevelFilter::WARN))
         .with_target("shift_router", level);
-    let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let layer = tracing_subscriber::fmt::layer().with_writer(to).with_target(false);
     let layer = match config.format {
-        LogFormat::Text => layer.with_ansi(std::io::stderr().is_terminal()).boxed(),
+        LogFormat::Text => layer.with_ansi(colour).boxed(),
         LogFormat::Json => layer.json().flatten_event(true).boxed(),
     };
     tracing_subscriber::registry().with(layer).with(filter).init();

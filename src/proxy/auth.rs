@@ -10,7 +10,7 @@ use http::{HeaderMap, Uri, header};
 use super::{Proxy, Refusal, visit::Tags};
 use crate::{
     config::Settings,
-    domain::{Api, ErrorClass},
+    domain::{Api, ErrorClass, Id},
     router::access::Access,
     store::keys::Key,
     upstream::CallerAuth,
@@ -24,6 +24,8 @@ pub struct Caller {
     pub key: Option<Arc<Key>>,
     pub auth: CallerAuth,
     pub tags: Tags,
+    /// The run that its base URL names.
+    pub run: Option<Id>,
 }
 
 impl Caller {

@@ -11,7 +11,7 @@ pub(super) mod testing;
 mod tests;
 mod value;
 
-pub use files::write_private;
+pub use files::{create_private, write_private};
 use std::{
     io,
     path::{Path, PathBuf},

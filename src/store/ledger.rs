@@ -27,7 +27,7 @@ pub use filter::{Filter, InvalidPeriod, local};
 use parking_lot::Mutex;
 pub use report::{
     Figures, Grouping, KeySpend, Overhead, OverheadPart, Report, ReportQuery, ReportRow,
-    SpendPeriod, TierCalls, TierShare, Tokens, UnknownCalls,
+    SpendPeriod, Tally, TierCalls, TierShare, Tokens, UnknownCalls,
 };
 use serde::{Deserialize, Serialize};
 pub use steps::Step;

@@ -81,7 +81,8 @@ impl Context {
 pub enum Untranslatable {
     #[error(
         "the built-in tool `{0}` exists only in the client's own API: use a route that speaks it, \
-         turn the tool off in the client, or set `drop_built_in_tools = true`"
+         turn the tool off in the client (`shift-router connect` shows how), or set \
+         `routing.drop_built_in_tools = true`"
     )]
     BuiltInTool(String),
     #[error(

@@ -17,6 +17,7 @@ mod limits;
 mod models;
 mod money;
 mod operations;
+mod launch;
 mod orchestration;
 mod passthrough;
 mod replicas;

@@ -40,7 +40,9 @@ pub async fn try_all(
     // This router holds real providers' keys, so others on the machine are kept out.
     let key = new_secret()?;
     let fixed_keys = FixedKeys { ordinary: Some(key.clone().into()), admin: None };
-    let server = Server::start(loaded.resolve()?, Options { fixed_keys, sources: None }).await?;
+    let server =
+        Server::start(loaded.resolve()?, Options { fixed_keys, sources: None, unlisted: true })
+            .await?;
     let mut door = Door::to(&server)?;
     door.key = Some(key);
 

@@ -5,8 +5,9 @@ mod render;
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
-use figures::Tally;
-pub use figures::{Figures, Overhead, OverheadPart, TierCalls, TierShare, Tokens, UnknownCalls};
+pub use figures::{
+    Figures, Overhead, OverheadPart, Tally, TierCalls, TierShare, Tokens, UnknownCalls,
+};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 

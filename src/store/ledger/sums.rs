@@ -68,7 +68,7 @@ sums! {
 }
 
 impl Sums {
-    fn of(call: &CallRecord) -> Self {
+    pub fn of(call: &CallRecord) -> Self {
         let usage = call.usage.unwrap_or_default();
         let is_client = call.purpose == Purpose::Client;
         let baseline = call.baseline.filter(|_| is_client);

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    domain::{NanoUsd, Purpose, Tier, Timestamp},
+    domain::{CallRecord, NanoUsd, Purpose, Tier, Timestamp},
     store::{
         database::{DatabaseError, Row},
         dollars,
@@ -101,7 +101,16 @@ impl Tally {
     pub fn read(&mut self, row: &mut Row) -> Result<(), DatabaseError> {
         let (purpose, tier) = (row.parsed()?, row.optional()?);
         self.last_at = self.last_at.max(Timestamp(row.count()?));
-        let sums = Sums::read(row)?;
+        self.add_sums(purpose, tier, Sums::read(row)?);
+        Ok(())
+    }
+
+    pub fn add(&mut self, call: &CallRecord) {
+        self.last_at = self.last_at.max(call.at);
+        self.add_sums(call.purpose, call.tier, Sums::of(call));
+    }
+
+    fn add_sums(&mut self, purpose: Purpose, tier: Option<Tier>, sums: Sums) {
         *match purpose {
             Purpose::Client => &mut self.client,
             Purpose::Judge => &mut self.judge,
@@ -115,7 +124,6 @@ impl Tally {
                 None => &mut self.tiers.other,
             } += sums.calls as u64;
         }
-        Ok(())
     }
 
     pub fn all_calls(&self) -> i64 {
