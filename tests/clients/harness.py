@@ -19,7 +19,7 @@ from typing import Any, Self
 from install import programs
 
 APIS = ["chat", "responses", "messages"]
-TIMEOUT = 240
+TIMEOUT = 400
 CONTEXT_WINDOW = 180_000
 
 Json = dict[str, Any]
@@ -101,11 +101,14 @@ class Rig:
         (self.folder / "router.toml").write_text(server + text)
 
     def simulate(self, fast: str, smart: str, more: str = "") -> None:
-        """Each API is a provider of that name, which speaks no other."""
+        """Each API is a provider of that name, and so is Mistral, whose quirks are the host's."""
         port = spare_port()
         text = f"[tiers]\nfast.routes = ['{fast}']\nsmart.routes = ['{smart}']\n"
         for api in APIS:
             text += f"[providers.{api}]\nbase_url = 'http://127.0.0.1:{port}/v1'\napi = '{api}'\n"
+        text += f"[providers.mistral]\nbase_url = 'http://127.0.0.1:{port}/v1'\n"
+        text += "api_key_env = 'DUMMY_KEY'\npreset = 'mistral'\n"
+        self.env["DUMMY_KEY"] = "dummy"
         for route, price in {fast: 1, smart: 10}.items():
             text += f"[models.'{route}']\ncontext_window = {CONTEXT_WINDOW}\n"
             text += f"price = {{ input = {price}, output = {4 * price} }}\n"

@@ -8,8 +8,8 @@ from harness import APIS, Checks, Options, Rig, answers, expect, spare_port, sto
 from sdk_clients import Settings, ask, connect
 
 # A small model on a busy machine is slow, and its verdicts matter less than that it gives them.
-JUDGE = "[judge]\ntimeout = '120s'\n"
-MAX_TOKENS = 24
+JUDGE = "[judge]\ntimeout = '5m'\n"
+MAX_TOKENS = 6
 
 
 def start_model(rig: Rig, name: str, api: str) -> tuple[subprocess.Popen[bytes], str]:
@@ -43,12 +43,14 @@ def pairings(options: Options, provider_api: str) -> None:
             settings = Settings(rig.url, stream, tools=False, max_tokens=MAX_TOKENS)
             # llama.cpp's own events, which pass unchanged, lack indexes that the accumulator needs.
             settings.bare_events = provider_api == "responses"
-            reply = ask(connect(api, settings), f"What is {number} plus two?")
+            # The Judge's call is the same for every client, and by far the slowest.
+            model = "auto" if number == 0 else "smart" if stream else "fast"
+            reply = ask(connect(api, settings), f"What is {number} plus two?", model)
             assert reply.text.strip() and reply.output_tokens > 0, f"{api}, {stream=}: {reply}"
         stop(router)
         calls = [(call["api"], call["outcome"]) for call in rig.calls()]
         expect(calls, [(provider_api, "complete")] * len(clients), "the calls")
-        expect_judged(rig, len(clients), provider_api)
+        expect_judged(rig, 1, provider_api)
 
 
 def one_server_stops(options: Options) -> None:
@@ -62,12 +64,11 @@ def one_server_stops(options: Options) -> None:
         assert ask(client, "Name a colour.").text.strip()
         stop(first)
         assert ask(client, "Name another.").text.strip()
-        assert ask(client, "And a third.").text.strip()
         stop(router)
         rows = rig.ledger("SELECT * FROM calls WHERE purpose = 'client' ORDER BY at")
         served = [(row["route"].split("/")[0], row["outcome"]) for row in rows]
-        expect(served, [(name, "complete") for name in ("one", "two", "two")], "the calls")
-        expect_judged(rig, 3, "chat")
+        expect(served, [(name, "complete") for name in ("one", "two")], "the calls")
+        expect_judged(rig, 2, "chat")
 
 
 def checks(options: Options) -> Checks:

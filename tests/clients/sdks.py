@@ -13,7 +13,7 @@ from sdk_clients import Client, Messages, Settings, ask, connect
 ROUTES = [
     "chat/deepseek-v4-flash",
     "chat/gemini-3.5-flash",
-    "chat/mistral-large-latest",
+    "mistral/mistral-large-latest",
     "responses/gpt-5.5",
     "messages/claude-opus-5-5",
 ]
