@@ -26,7 +26,7 @@ def start_model(rig: Rig, name: str, api: str) -> tuple[subprocess.Popen[bytes],
 def expect_judged(rig: Rig, turns: int, api: str) -> None:
     query = "SELECT * FROM calls WHERE purpose = 'judge' AND output > 0"
     expect(len(rig.ledger(query)), turns, "Judge calls that the model answered")
-    holds = [decision["hold"] for decision in rig.decisions() if not decision["verdict"]]
+    holds = [decision["hold"] for decision in rig.decisions() if decision["hold"]]
     # Only the chat API holds the model to the verdict's schema.
     assert api != "chat" or not holds, holds
     print(f"     {turns - len(holds)} of {turns} verdicts could be read; holds: {holds}")
