@@ -4,15 +4,17 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::Command,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
+use tokio::time::{sleep, timeout};
 
 use crate::{
     Options,
     contender::Contender,
-    process::{command, installed, spare_port},
+    process::{START_LIMIT, command, installed, spare_port},
     provider::Provider,
 };
 
@@ -58,7 +60,17 @@ impl Peer {
             Self::Sglang => sglang(&python(options)?, origin, port),
             Self::Switchyard => switchyard(&python(options)?, home.path(), origin, port),
         }?;
-        Contender::start(self.name(), &mut command, home, port).await
+        let peer = Contender::start(self.name(), &mut command, home, port).await?;
+        if let Self::Sglang = self {
+            // It listens before it has registered its provider.
+            let ready = async {
+                while peer.client.get("/readiness").await.is_err() {
+                    sleep(Duration::from_millis(20)).await;
+                }
+            };
+            timeout(START_LIMIT, ready).await.context("it never became ready")?;
+        }
+        Ok(peer)
     }
 }
 
