@@ -171,7 +171,7 @@ fn quoted(word: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{config::Config, domain::Api};
+    use crate::config::Config;
 
     fn printed(agent: &str, name: &str, model: &Model) -> String {
         let router = Router::new("http://127.0.0.1:9".to_owned(), &Config::default());
@@ -181,20 +181,12 @@ mod tests {
 
     #[test]
     fn every_setup_names_the_router_and_those_that_can_give_the_window() {
-        let model = Model { context_window: Some(123_456), ..Model::default() };
+        let model = Model { context_window: Some(123_456) };
         for agent in SETUPS.keys() {
             let text = printed(agent, "auto", &model);
             assert!(text.contains("http://127.0.0.1:9"), "{text}");
             let has_setting = !["cline", "dsh", "sdk"].contains(&agent.as_str());
             assert_eq!(text.contains("123456"), has_setting, "{text}");
-        }
-    }
-
-    #[test]
-    fn codex_keeps_web_search_only_if_no_route_would_be_ruled_out() {
-        for (apis, disabled) in [(vec![Api::Chat], true), (vec![Api::Responses], false)] {
-            let model = Model { built_in_tool_apis: apis, ..Model::default() };
-            assert_eq!(printed("Codex", "auto", &model).contains("web_search"), disabled);
         }
     }
 

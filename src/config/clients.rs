@@ -32,6 +32,9 @@ pub struct ClientRules {
     pub names_workers: Vec<String>,
     /// Conditions that mark a side call.
     pub side: Vec<String>,
+    /// Conditions that show a client which offers a provider's built-in tools whatever the task.
+    /// Translation leaves those out, and says so, rather than skip the route.
+    pub offers_built_ins: Vec<String>,
     /// How the prompt of a side call begins. In all openings, `?` stands for any ASCII character.
     pub side_openings: Vec<String>,
     /// Text that marks a side call anywhere in a request with no tools and no earlier reply.
@@ -68,6 +71,7 @@ pub struct Clients {
     pub worker: Vec<Condition>,
     pub names_workers: Vec<Condition>,
     pub side: Vec<Condition>,
+    pub offers_built_ins: Vec<Condition>,
     pub side_openings: Openings,
     pub side_phrases: Phrases,
     pub context_tags: Tags,
@@ -101,6 +105,7 @@ impl Clients {
             worker: conditions(|it| &it.worker)?,
             names_workers: conditions(|it| &it.names_workers)?,
             side: conditions(|it| &it.side)?,
+            offers_built_ins: conditions(|it| &it.offers_built_ins)?,
             side_openings: all(|it| &it.side_openings).collect(),
             side_phrases: all(|it| &it.side_phrases).collect(),
             context_tags: all(|it| &it.context_tags).collect(),

@@ -142,7 +142,7 @@ impl Holding<'_> {
                 Err(broken) if !ended && self.has_output_to_relay() => {
                     return Ok(Start::Stream { held: self.take(), rest: Rest::Failure(broken) });
                 }
-                Err(broken) => return self.broke(*broken),
+                Err(broken) => return Err(self.broke(*broken)),
             };
             size += events.len();
             self.hold(events);
@@ -172,9 +172,9 @@ impl Holding<'_> {
         }
     }
 
-    fn broke(&mut self, broken: Broken) -> Result<Start, Miss> {
+    fn broke(&mut self, broken: Broken) -> Miss {
         self.hold(broken.before);
-        Err(pass_on_if_empty(broken.failure, self.take(), b"data:"))
+        pass_on_if_empty(broken.failure, self.take(), b"data:")
     }
 
     fn take(&mut self) -> Bytes {

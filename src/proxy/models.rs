@@ -6,7 +6,7 @@ use super::{Caller, Refusal, Response, refusal::own_reply};
 use crate::{
     config::{Settings, Slot},
     conversation::Intent,
-    domain::{Api, Tier},
+    domain::Tier,
     router::{access::Access, model_field::valid_names},
 };
 
@@ -19,18 +19,6 @@ pub fn context_window(pin: Option<&Slot>, settings: &Settings, access: &Access<'
         None => access.nearest_tier(Tier::Smart, settings)?,
     };
     access.chain(tier, settings).filter_map(|target| target.context_window).max()
-}
-
-/// The APIs whose built-in tools, such as web search, a client can offer without ruling out a route.
-fn built_in_tool_apis(pin: Option<&Slot>, settings: &Settings, access: &Access<'_>) -> Vec<Api> {
-    let targets: Vec<_> = match pin {
-        Some(Slot::Route(route)) => settings.target(route).into_iter().collect(),
-        Some(Slot::Tier(tier)) => access.chain(*tier, settings).cloned().collect(),
-        None => Tier::ALL.iter().flat_map(|tier| access.chain(*tier, settings)).cloned().collect(),
-    };
-    let all_speak = |api: &Api| targets.iter().all(|target| target.provider.apis.contains(api));
-    let dropped = settings.config.routing.drop_built_in_tools;
-    Api::ALL.iter().copied().filter(|api| dropped || all_speak(api)).collect()
 }
 
 /// One entry of the list.
@@ -52,7 +40,6 @@ pub fn describe(name: &str, settings: &Settings, caller: &Caller) -> Result<Valu
         // The names under which OpenRouter's and Anthropic's clients look for it.
         "context_length": window,
         "max_input_tokens": window,
-        "built_in_tool_apis": built_in_tool_apis(intent.pin.as_ref(), settings, &access),
     }))
 }
 

@@ -91,7 +91,8 @@ impl Exchange {
                 default_max_tokens: (target.profile.max_output)
                     .map_or(DEFAULT_MAX_TOKENS, |ceiling| ceiling.min(LARGEST_DEFAULT_MAX_TOKENS)),
                 effort_markers: takes_markers(&candidate, api, repairs),
-                drop_built_in_tools: settings.config.routing.drop_built_in_tools,
+                drop_built_in_tools: settings.config.routing.drop_built_in_tools
+                    || self.input.step.ids.offers_built_ins,
             };
             let result =
                 translate::request(request, api, &options).map_err(|error| unfit(route, error))?;

@@ -14,7 +14,7 @@ use super::{
     relay,
 };
 use crate::{
-    domain::{Api, ErrorClass, Id, Purpose, Timestamp},
+    domain::{Api, ErrorClass, Id, Purpose, StepKind, Timestamp},
     failover::{self, Next},
     orchestrate,
     store::conversations::Conversations,
@@ -159,7 +159,8 @@ impl Exchange {
             (labels.tier, labels.effort) = (prepared.tier, prepared.effort());
             labels.dropped.clone_from(&prepared.dropped);
         }
-        if !prepared.dropped.is_empty() {
+        // Every step's header says it; once a turn is enough for the log.
+        if !prepared.dropped.is_empty() && self.located.kind != StepKind::Continuation {
             let route = &prepared.candidate.target.route;
             tracing::warn!(request = %self.scope.caller.tags.id, "translation for {route} left out {}", prepared.dropped.join(", "));
         }

@@ -155,18 +155,15 @@ def claude_window(options: Options) -> None:
         says(talk.say("Hello"), f'"contextWindow":{CONTEXT_WINDOW}')
 
 
-def codex_web_search(options: Options, dropped: bool) -> None:
+def codex_web_search(options: Options) -> None:
     """Codex as it comes, on a provider that cannot take the web search that it offers."""
     with Rig(options) as rig:
-        setting = f"[routing]\ndrop_built_in_tools = {json.dumps(dropped)}\n"
-        fast, _ = simulate(rig, "chat", "chat", setting)
+        fast, _ = simulate(rig, "chat", "chat")
         rig.serve()
         talk = Conversation(rig, AGENTS["codex"])
         provider = f"model_providers.router={{name='router',base_url='{rig.url}/v1'}}"
         talk.launch = ["codex", "-c", "model=auto", "-c", "model_provider=router", "-c", provider]
-        says(
-            talk.say("Hello", code=0 if dropped else 1), fast if dropped else "drop_built_in_tools"
-        )
+        says(talk.say("Hello"), fast)
 
 
 def checks(options: Options) -> Checks:
@@ -190,5 +187,4 @@ def checks(options: Options) -> Checks:
     if "claude" in options.clients:
         yield "claude: learns the context window", partial(claude_window, options)
     if "codex" in options.clients:
-        yield "codex: web search refused", partial(codex_web_search, options, False)
-        yield "codex: web search dropped", partial(codex_web_search, options, True)
+        yield "codex: web search dropped", partial(codex_web_search, options)

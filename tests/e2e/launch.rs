@@ -108,7 +108,7 @@ async fn connect_asks_the_running_router_and_never_prints_a_key() {
     let output = soon(connect.env("SHIFT_ROUTER_API_KEY", "sr-secret").output()).await.unwrap();
     let printed = String::from_utf8(output.stdout).unwrap();
     let url = format!("base_url = \"{}\"", rig.url("/v1"));
-    for line in [&url, "model_context_window = 250000", "web_search = \"disabled\"", "env_key"] {
+    for line in [&url, "model_context_window = 250000", "env_key"] {
         assert!(printed.contains(line), "{printed}");
     }
     assert!(!printed.contains("sr-secret"), "{printed}");

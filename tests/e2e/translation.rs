@@ -56,6 +56,16 @@ async fn the_same_request_is_translated_to_the_same_bytes_and_its_usage_comes_ba
 }
 
 #[tokio::test]
+async fn a_search_that_codex_offers_unasked_is_left_out_and_reported() {
+    let rig = Rig::start(&format!("{ONE_API_PROVIDERS}tiers.fast.routes = ['chat/small']")).await;
+    let mut agent = Agent::new(Api::Responses, true).header("x-codex-turn-metadata", "{}");
+    agent.body["tools"].as_array_mut().unwrap().push(json!({"type": "web_search"}));
+    let answered = agent.say(&rig, "Hello.").await;
+    assert_eq!(answered.served(), "200 chat/small");
+    assert!(answered.shift("dropped").contains("web_search"));
+}
+
+#[tokio::test]
 async fn what_cannot_be_carried_makes_a_route_unfit_and_is_named() {
     let config = "tiers.fast.routes = ['chat/small']\nrouting.drop_built_in_tools = false";
     let rig = Rig::start(&format!("{ONE_API_PROVIDERS}{config}")).await;

@@ -10,9 +10,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::setups::Values;
-use crate::{
-    cli::serve::keys_from_environment, config::Config, domain::Api, store::ledger::table::printable,
-};
+use crate::{cli::serve::keys_from_environment, config::Config, store::ledger::table::printable};
 
 pub const KEY_VARIABLE: &str = "SHIFT_ROUTER_API_KEY";
 /// Most clients refuse to start with no key, and a router with no keys ignores it.
@@ -25,7 +23,6 @@ const LARGEST_OUTPUT: u64 = 32_000;
 #[derive(Default, Deserialize)]
 pub struct Model {
     pub context_window: Option<u64>,
-    pub built_in_tool_apis: Vec<Api>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -84,7 +81,6 @@ impl Router {
             "context_window": window,
             "context_window_text": window.map(|tokens| tokens.to_string()),
             "max_output": window.map(|tokens| LARGEST_OUTPUT.min(tokens / 4)),
-            "no_web_search": (!model.built_in_tool_apis.contains(&Api::Responses)).then_some("disabled"),
         }))
     }
 }

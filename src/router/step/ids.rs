@@ -41,6 +41,8 @@ pub struct ClientIds {
     pub is_side: bool,
     /// This client always says which requests are workers'.
     pub names_workers: bool,
+    /// This client offers a provider's built-in tools whatever the task.
+    pub offers_built_ins: bool,
 }
 
 impl ClientIds {
@@ -64,6 +66,7 @@ impl ClientIds {
             server_state: request.server_state().map(|id| Self::hash_response_id(&id)),
             is_side: fields.meet(&clients.side),
             names_workers: fields.meet(&clients.names_workers),
+            offers_built_ins: fields.meet(&clients.offers_built_ins),
             session,
             is_worker,
         })
