@@ -98,7 +98,12 @@ pub(super) async fn attempt(call: Call) -> Opened {
         }
         match reply::read_plain(meter.api, &body, options, now) {
             Ok(reply) => meter.saw_plain(reply),
-            Err(failure) => return Err(pass_on_if_empty(failure, body, b"{")),
+            Err(failure) => {
+                if let Some(reply) = reply::read_failed(meter.api, &body, now) {
+                    meter.saw_plain(reply);
+                }
+                return Err(pass_on_if_empty(failure, body, b"{"));
+            }
         }
         Ok(Start::Plain(body))
     }

@@ -79,6 +79,13 @@ pub fn read_plain(
     read_whole(&mut tally, body, now).map(|()| tally.reply)
 }
 
+/// What an unstreamed 200 that failed shows of work that the provider did, and may bill.
+pub fn read_failed(api: Api, body: &[u8], now: Timestamp) -> Option<Reply> {
+    let mut tally = Tally::new(api, Options::default());
+    read_whole(&mut tally, body, now).err()?;
+    Some(tally.reply).filter(|reply| reply.usage.is_some() || reply.output_bytes > 0)
+}
+
 fn read_whole(tally: &mut Tally, body: &[u8], now: Timestamp) -> Result<(), Failure> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii();
     let mut parser = Parser::default();
@@ -94,10 +101,10 @@ fn read_whole(tally: &mut Tally, body: &[u8], now: Timestamp) -> Result<(), Fail
             return Err(Failure::new(ErrorClass::Server, message));
         }
     };
+    tally.read_usage(json);
     if let Some(failure) = error::inside_success(json, now) {
         return Err(failure);
     }
-    tally.read_usage(json);
     match tally.api {
         Api::Chat => chat::read_choices(tally, json)?,
         Api::Responses => responses::read_response(tally, json),

@@ -216,3 +216,22 @@ async fn unknown_is_not_zero_and_the_report_says_which_kind() {
     assert_eq!(report["unknown_calls_by_cause"], causes);
     assert_eq!(nano(&report["cost_usd"]), price("small", 1000, 0, 10));
 }
+
+#[tokio::test]
+async fn a_plain_reply_that_fails_is_billed_for_what_it_reports() {
+    let usage = json!({"prompt_tokens": 1000, "completion_tokens": 20});
+    let cut = json!([{"message": {"content": "Hal"}, "finish_reason": "error"}]);
+    for (body, cost) in [
+        (json!({"error": {"code": 502, "message": "gone"}, "usage": usage}), Some(1_080_000)),
+        (json!({"choices": cut, "usage": usage}), Some(1_080_000)),
+        (json!({"choices": cut}), None),
+        (json!({"error": {"code": 502, "message": "gone"}}), Some(0)),
+    ] {
+        let rig = Rig::start("").await;
+        rig.sim.queue("small", Script::json(200, &body));
+        let answered = Agent::new(Api::Chat, false).model("fast").say(&rig, "Hello.").await;
+        assert_eq!(answered.shift("route"), "sim/backup");
+        let failed = rig.next_call(|call| call.error.is_some()).await;
+        assert_eq!(failed.cost.map(|it| it.0), cost, "{body}");
+    }
+}
