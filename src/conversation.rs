@@ -13,7 +13,7 @@ pub use edits::{Dispatch, Edits};
 pub use intent::{Intent, Unresolved};
 pub use opening::{Judged, NAMED_BY_CLIENT, Opening};
 use serde::{Deserialize, Serialize};
-pub use turn::{Turn, Wish};
+pub use turn::{Audit, Turn, Wish};
 pub use worker::Parent;
 
 use crate::{
@@ -63,14 +63,14 @@ impl Conversation {
         self.turns.iter_mut().rfind(|turn| turn.record.id == id)
     }
 
-    /// All but the latest.
-    pub fn earlier_turns_mut(&mut self) -> impl Iterator<Item = &mut Turn> {
-        self.turns.iter_mut().rev().skip(1).rev()
+    pub fn turns_mut(&mut self) -> impl Iterator<Item = &mut Turn> {
+        self.turns.iter_mut()
     }
 
-    /// Returns the turn that had to make room.
+    /// Returns the turn that had to make room. Pinned ones never displace the latest routed turn.
     fn push(&mut self, turn: Turn) -> Option<Turn> {
         self.turns.push_back(turn);
-        (self.turns.len() > KEPT_TURNS).then(|| self.turns.pop_front())?
+        let is_spared = self.turns.iter().rposition(|it| it.intent.pin.is_none()) == Some(0);
+        (self.turns.len() > KEPT_TURNS).then(|| self.turns.remove(is_spared.into()))?
     }
 }

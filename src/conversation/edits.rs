@@ -1,12 +1,15 @@
 //! What the router changes in a step's history on its way to one route.
 
-use super::{Conversation, Wish};
+use super::{Audit, Conversation, Wish};
 use crate::{
     config::{Settings, Slot, Target},
     domain::{Effort, Id, Route, StepKind, Timestamp},
     failover::RouteKey,
     orchestrate::{self, Cap, Lead, Stance},
-    router::effort::{self, EffortMemory, EffortPlan, TurnEffort},
+    router::{
+        effort::{self, EffortMemory, EffortPlan, TurnEffort},
+        model_field::Suffix,
+    },
     wire::{
         adapt, notice,
         request::Request,
@@ -39,7 +42,7 @@ pub struct Edits {
     /// The effort that the router's markers put in force, if the history has any.
     pub marked_effort: Option<Effort>,
     pub has_markers: bool,
-    /// The step belongs to an orchestrated turn.
+    /// The step belongs to an orchestrated turn, or may bring the reports that one waits for.
     pub leads: bool,
     /// The cap that forbids this step to delegate.
     pub cap: Option<Cap>,
@@ -110,7 +113,8 @@ impl Conversation {
             orchestrate::add_inserts(&mut self.inserts, step, stance);
         }
 
-        let leads = self.turns[at].task.is_some();
+        let leads = self.turns[at].task.is_some()
+            || self.turns.iter().any(|turn| turn.audit == Audit::Deferred);
         let edits = Edits { leads, cap, ..self.replay(plan, tools_removed, dispatch) };
         let turn = &mut self.turns[at];
         if !turn.dispatched {
@@ -160,7 +164,11 @@ impl Conversation {
         let may_insert = turn.intent.routing || !self.inserts.is_empty();
         let plan = memory.settle(TurnEffort {
             wanted,
-            pinned: matches!(turn.wish, Wish::Pinned(_)),
+            pinned: match turn.intent.suffix {
+                Suffix::Effort(_) => true,
+                Suffix::Absent => turn.intent.pin.is_some(),
+                Suffix::Auto => false,
+            },
             sent: adapt::sent_effort(request),
             start: target.profile.family.as_ref().and_then(|family| family.start),
             markers: may_insert && dispatch.turn_start.is_some() && dispatch.takes_markers,

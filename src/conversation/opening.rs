@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Conversation, Intent, Parent, Turn, Wish};
+use super::{Audit, Conversation, Intent, Parent, Turn, Wish};
 use crate::{
     config::{Orchestration, Settings, Slot, Switch, Target},
     domain::{
@@ -10,7 +10,12 @@ use crate::{
         Verdict,
     },
     orchestrate::{self, Task},
-    router::{access::Access, decision::Policy, effort, model_field::Suffix},
+    router::{
+        access::Access,
+        decision::Policy,
+        effort,
+        model_field::{Suffix, split_suffix},
+    },
     wire::{adapt, request::Request},
 };
 
@@ -67,6 +72,11 @@ impl Opening<'_> {
 
     pub(super) fn nearest_lane(&self, tier: Tier) -> Slot {
         Slot::Tier(self.access.nearest_tier(tier, self.settings).unwrap_or(tier))
+    }
+
+    /// A force stands in for the router's choice, so it waits for a turn that leaves one.
+    fn takes_force(&self) -> bool {
+        !self.is_worker && self.intent.pin.is_none()
     }
 
     /// Whether some depth would change the effort of a model that the turn could run on.
@@ -169,15 +179,16 @@ impl Conversation {
     /// A key's limits may have tightened since the force was set.
     fn force(&self, opening: &Opening<'_>) -> Option<&Slot> {
         let allowed = |slot: &&Slot| Intent::check(slot, opening.settings, &opening.access).is_ok();
-        self.controls.force.as_ref().filter(|_| !opening.is_worker).filter(allowed)
+        self.controls.force.as_ref().filter(|_| opening.takes_force()).filter(allowed)
     }
 
     pub fn needs_judge(&self, opening: &Opening<'_>) -> bool {
         let Some(placement) = self.fixed_placement(opening) else { return true };
         let settings = opening.settings;
         let has_judge = settings.decision_service.is_some() || !settings.judge_routes().is_empty();
-        let bound =
-            opening.parent.is_some_and(|parent| parent.orchestrated || parent.fork.is_some());
+        let says_auto = || split_suffix(&opening.request.model()).1 == Suffix::Auto;
+        let bound = (opening.parent)
+            .is_some_and(|parent| parent.fork.is_some() || parent.orchestrated && !says_auto());
         has_judge
             && !bound
             && self.force(opening).is_none()
@@ -244,18 +255,21 @@ impl Conversation {
             wish,
             effort: None,
             task: None,
-            audited: false,
+            audit: Audit::Open,
             overpays: false,
             awaiting_verdict: judges_tier,
             unweighed_step: None,
             dispatched: false,
             announced: false,
+            answered: false,
             last_step: opening.now,
         };
         if let Some(fork) = opening.parent.and_then(|parent| parent.fork.as_ref()) {
             self.inherit(fork, &mut turn);
         }
-        self.controls.force = None;
+        if opening.takes_force() {
+            self.controls.force = None;
+        }
         let forgotten = self.push(turn);
         if let Some(judged) = judged.filter(|_| judges_tier) {
             self.conclude(opening.id, judged, &policy);

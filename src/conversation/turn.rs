@@ -9,7 +9,7 @@ use crate::{
     config::Slot,
     domain::{DecisionRecord, Depth, Effort, Id, Price, Route, StepKind, Tier, Timestamp, Usage},
     orchestrate::Task,
-    router::effort::EffortPlan,
+    router::{effort::EffortPlan, step::Step},
 };
 
 /// After this much silence, the same words again are a new turn rather than a retry.
@@ -21,6 +21,15 @@ pub enum Wish {
     AsSent,
     Pinned(Effort),
     Judged(Depth),
+}
+
+/// How far the audit of a turn's task has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Audit {
+    Open,
+    /// The lead has answered, and a worker has yet to report.
+    Deferred,
+    Done,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -35,7 +44,7 @@ pub struct Turn {
     pub wish: Wish,
     pub(super) effort: Option<(Route, EffortPlan)>,
     pub task: Option<Task>,
-    pub audited: bool,
+    pub audit: Audit,
     /// It was decided fast, and runs smart only because leaving is gated.
     pub(super) overpays: bool,
     /// Its verdict is still on the way, and cannot change where it runs.
@@ -45,6 +54,8 @@ pub struct Turn {
     /// Its first step has been answered, or has failed.
     pub dispatched: bool,
     pub announced: bool,
+    /// Its last reply was whole, and came before another turn began.
+    pub(super) answered: bool,
     pub last_step: Timestamp,
 }
 
@@ -62,15 +73,46 @@ impl Conversation {
     pub fn turn_for(
         &self,
         kind: StepKind,
-        fingerprint: Option<u64>,
+        step: &Step,
         intent: &Intent,
         now: Timestamp,
     ) -> Option<&Turn> {
+        let fingerprint = step.turn.map(|turn| turn.fingerprint);
         let mut alike = self.turns.iter().rev().filter(|turn| turn.intent == *intent);
         let own = alike.clone().find(|turn| turn.fingerprint == fingerprint);
         match kind {
-            StepKind::Turn => own.filter(|turn| now.since(turn.last_step) <= RETRY_WINDOW),
+            StepKind::Turn => own.filter(|turn| self.may_be_retried(turn, now)),
+            StepKind::Continuation if own.is_none() && self.missed_start_of(step) => None,
             _ => own.or_else(|| alike.next()),
+        }
+    }
+
+    /// A client that had its answer and went on to another turn is not retrying this one, and
+    /// neither is one that has since forced a tier to have the same words answered again.
+    fn may_be_retried(&self, turn: &Turn, now: Timestamp) -> bool {
+        let is_latest = self.latest_turn().is_some_and(|it| it.record.id == turn.record.id);
+        let moved_on = turn.answered && !is_latest;
+        let is_redone =
+            turn.dispatched && turn.intent.pin.is_none() && self.controls.force.is_some();
+        !moved_on && !is_redone && now.since(turn.last_step) <= RETRY_WINDOW
+    }
+
+    /// Whether the history goes on from the latest turn to one whose first step left no trace
+    /// here, because it went elsewhere or because the state was lost before it was saved.
+    fn missed_start_of(&self, step: &Step) -> bool {
+        let known = self.latest_turn().and_then(|turn| step.start_of(turn.fingerprint));
+        known.zip(step.turn).is_some_and(|(known, turn)| {
+            let is_command = self.last_command == Some(turn.fingerprint);
+            known < turn.index && !step.trail.mid_loop && !is_command
+        })
+    }
+
+    /// Notes that a reply to a step of the turn has ended.
+    pub fn note_answer(&mut self, turn: Id, is_whole: bool, now: Timestamp) {
+        let is_latest = self.latest_turn().is_some_and(|it| it.record.id == turn);
+        if let Some(turn) = self.turn_mut(turn) {
+            turn.last_step = now;
+            turn.answered = is_whole && is_latest;
         }
     }
 

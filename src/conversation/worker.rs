@@ -20,8 +20,12 @@ pub struct Parent {
 }
 
 impl Parent {
-    pub fn of(conversation: &Conversation, fork: bool) -> Self {
-        let turn = conversation.latest_turn();
+    /// `call` started the worker. Another turn may have begun since it was made.
+    pub fn of(conversation: &Conversation, call: Option<&str>, fork: bool) -> Self {
+        let made_it = |turn: &&Turn| {
+            turn.task.as_ref().zip(call).is_some_and(|(task, call)| task.awaits(call))
+        };
+        let turn = conversation.turns().rfind(made_it).or(conversation.latest_turn());
         Self {
             task: turn.map(|turn| turn.record.id),
             orchestrated: turn.is_some_and(|turn| turn.task.is_some()),

@@ -190,6 +190,13 @@ impl Task {
         self.count(State::Pending) > 0
     }
 
+    /// Whether the call with this id started a worker that has yet to report.
+    pub fn awaits(&self, call: &str) -> bool {
+        let name = reports::name(call);
+        let mut jobs = self.jobs.iter().chain(&self.relayed);
+        jobs.any(|it| it.call.name == name && it.state == Some(State::Pending))
+    }
+
     pub fn summary(&self, config: &Orchestration) -> Summary {
         Summary {
             rounds: rounds(&self.jobs) + rounds(&self.relayed),

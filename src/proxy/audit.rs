@@ -9,7 +9,7 @@ use super::{
     scope::{Mandate, Scope},
 };
 use crate::{
-    conversation::Turn,
+    conversation::{Audit, Intent, Turn},
     domain::{Id, Purpose, Tier, Timestamp},
     judge::{self, Asker, Question, redact},
     orchestrate::audit::{self, Checks, Ending, Review},
@@ -19,10 +19,10 @@ use crate::{
 /// The free checks of a turn, unless it started no worker or has had them already.
 fn take_checks(scope: &Scope, turn: &mut Turn) -> Option<Checks> {
     let checks = Checks::of(
-        turn.task.as_ref().filter(|_| !turn.audited)?,
+        turn.task.as_ref().filter(|_| turn.audit != Audit::Done)?,
         &scope.settings.config.orchestration,
     )?;
-    turn.audited = true;
+    turn.audit = Audit::Done;
     Some(checks)
 }
 
@@ -42,22 +42,46 @@ fn no_review(scope: &Scope) -> Review {
     if scope.settings.config.orchestration.audit.enabled { Review::Unknown } else { Review::Off }
 }
 
-/// The lead has answered with no further tool call. Workers still pending put the audit off.
+/// A step of `answered` has ended with no further tool call. That turn is audited unless workers
+/// are still pending, and so is an earlier one whose last reports this step has brought.
 pub(super) fn after_answer(
     scope: &Arc<Scope>,
     handle: &Handle,
-    task: Id,
+    answered: Id,
     input: &Input,
     answer: &str,
 ) {
-    let checks = handle.update(|conversation| {
-        let turn = conversation.turn_mut(task)?;
-        turn.task
-            .as_ref()
-            .is_some_and(|task| !task.is_waiting())
-            .then(|| take_checks(scope, turn))?
+    let delegation = &scope.settings.delegation;
+    let due: Vec<_> = handle.update(|conversation| {
+        let turns = conversation.turns_mut().filter(|turn| turn.audit != Audit::Done);
+        let due = turns.filter_map(|turn| {
+            let task = turn.task.as_mut()?;
+            let start = if turn.record.id == answered {
+                input.turn_start()
+            } else if turn.audit == Audit::Deferred {
+                task.observe_late(&input.request, delegation);
+                task.relayed(&[], answer, delegation);
+                input.step.start_of(turn.fingerprint)
+            } else {
+                return None;
+            };
+            if task.is_waiting() {
+                turn.audit = Audit::Deferred;
+                return None;
+            }
+            Some((turn.record.id, take_checks(scope, turn)?, start))
+        });
+        due.collect()
     });
-    let Some(checks) = checks else { return };
+    for (task, checks, turn_start) in due {
+        let (request, clients) = (&input.request, &scope.settings.clients);
+        let goal = turn_start.map(|at| input.step.human_text_at(at, request, clients));
+        let ending = Ending { request, turn_start, goal: &goal.unwrap_or_default(), answer };
+        review(scope, handle, task, checks, ending);
+    }
+}
+
+fn review(scope: &Arc<Scope>, handle: &Handle, task: Id, checks: Checks, ending: Ending<'_>) {
     let settings = &scope.settings;
     let config = &settings.config.orchestration.audit;
     let routes = scope.healthy_targets(Tier::Fast);
@@ -66,9 +90,6 @@ pub(super) fn after_answer(
     let Some(runtime) = runtime else {
         return publish(scope, handle, task, &checks, no_review(scope));
     };
-    let goal = input.step.human_text(&input.request, &settings.clients);
-    let ending =
-        Ending { request: &input.request, turn_start: input.turn_start(), goal: &goal, answer };
     let evidence = audit::evidence(ending, &settings.delegation, config.prompt_cap, redact);
     let (scope, handle, deadline) =
         (scope.clone(), handle.clone(), Instant::now() + config.timeout);
@@ -103,14 +124,18 @@ impl Exchange {
         }
     }
 
-    /// A new turn has begun. Earlier tasks are audited once their late workers have reported, or
-    /// when the conversation is about to forget them.
-    pub(super) fn close_tasks(&self, forgotten: Option<Turn>) {
+    /// A new turn has begun. Earlier tasks that never got their answer are audited once no worker
+    /// is pending, and any task when the conversation is about to forget it. A pinned turn may be
+    /// running beside them, and ends none.
+    pub(super) fn close_tasks(&self, forgotten: Option<Turn>, intent: &Intent) {
         let (scope, request) = (&self.scope, &self.input.request);
         let last_chance =
             forgotten.and_then(|mut turn| Some((turn.record.id, take_checks(scope, &mut turn)?)));
         let settled: Vec<_> = self.handle().update(|conversation| {
-            let open = conversation.earlier_turns_mut().filter(|turn| !turn.audited);
+            let open = conversation.turns_mut().filter(|turn| {
+                let is_earlier = Some(turn.record.id) != self.mandate.decision;
+                is_earlier && turn.audit == Audit::Open && intent.pin.is_none()
+            });
             open.filter_map(|turn| {
                 let task = turn.task.as_mut()?;
                 task.observe_late(request, &scope.settings.delegation);

@@ -140,7 +140,7 @@ impl Exchange {
 
     async fn turn_course(&mut self, held_by: Option<&Route>) -> Result<Course, Refusal> {
         let (kind, fingerprint) = (self.located.kind, self.input.fingerprint());
-        let settings = self.scope.settings.clone();
+        let (settings, input) = (self.scope.settings.clone(), self.input.clone());
         // A worker's inherited name means nothing once it is bound, even with routing off.
         if kind == StepKind::Worker
             && !Selection::parse(&self.input.request.model(), &settings).is_pinned()
@@ -152,13 +152,13 @@ impl Exchange {
         let now = Timestamp::now();
         let concluded = |turn: &&Turn| !turn.awaiting_verdict;
         if let Some(course) =
-            self.join(|it| it.turn_for(kind, fingerprint, &intent, now).filter(concluded))
+            self.join(|it| it.turn_for(kind, &input.step, &intent, now).filter(concluded))
         {
             return Ok(course);
         }
         let patience = settings.config.judge.timeout + CLAIM_SLACK;
         let claim = self.handle().claim_turn(fingerprint.unwrap_or_default(), patience).await;
-        match self.join(|it| it.turn_for(kind, fingerprint, &intent, now)) {
+        match self.join(|it| it.turn_for(kind, &input.step, &intent, now)) {
             Some(course) => Ok(course),
             None => Ok(Box::pin(self.open_turn(&intent, held_by, claim)).await),
         }
@@ -173,7 +173,9 @@ impl Exchange {
         let (scope, input, located) =
             (self.scope.clone(), self.input.clone(), self.located.clone());
         let (handle, now) = (&located.handle, Timestamp::now());
-        let parent = located.parent.as_ref().map(|it| it.read(|it| Parent::of(it, located.fork)));
+        let call = located.delegation_call.as_deref();
+        let parent =
+            located.parent.as_ref().map(|it| it.read(|it| Parent::of(it, call, located.fork)));
         let opening = Opening {
             settings: &scope.settings,
             access: scope.caller.access(),
@@ -212,7 +214,7 @@ impl Exchange {
             }
             (forgotten, conversation.policy(&scope.settings, &opening.access))
         });
-        self.close_tasks(forgotten);
+        self.close_tasks(forgotten, intent);
         handle.publish().await;
         let verdict = in_background.map(|judging| {
             let (scope, handle, id) = (scope.clone(), handle.clone(), opening.id);

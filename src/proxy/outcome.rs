@@ -119,8 +119,8 @@ impl Witness {
                 prompt_tokens: reply.usage.map(|usage| usage.prompt()),
                 request_bytes: meter.request_bytes,
             });
+            conversation.note_answer(id, meter.is_complete(), now);
             let Some(turn) = conversation.turn_mut(id) else { return };
-            turn.last_step = now;
             if let Some(task) = &mut turn.task {
                 let calls = in_clients_terms(&reply.calls, self.translation.as_deref());
                 task.relayed(&calls, &reply.text, &settings.delegation);

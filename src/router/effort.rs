@@ -39,7 +39,7 @@ pub fn choose(
 pub struct TurnEffort {
     /// `None` wants it as sent.
     pub wanted: Option<Effort>,
-    /// The user named `wanted`, so it holds whatever it costs.
+    /// The user left the router no say, so `wanted` holds whatever it costs.
     pub pinned: bool,
     pub sent: Option<Effort>,
     /// What the model is taken to do when no effort is sent: its family's start.
@@ -68,6 +68,8 @@ pub struct EffortMemory {
     sent: Option<Effort>,
     /// The history holds a marker of the router's, which overrides the top level.
     marked: bool,
+    /// The last effort was the user's own choice, which ends when they stop making it.
+    pinned: bool,
 }
 
 impl EffortMemory {
@@ -75,6 +77,8 @@ impl EffortMemory {
     pub fn settle(&mut self, turn: TurnEffort) -> EffortPlan {
         let fresh = EffortPlan { top_level: turn.wanted, marker: None, in_force: turn.wanted };
         let client_moved = turn.sent != self.sent;
+        let users_say =
+            turn.pinned || self.pinned && self.last.is_some_and(|it| it.in_force.is_some());
         let lost_markers = self.marked && !turn.markers;
         let level = |effort: Option<Effort>| effort.or(turn.sent).or(turn.start);
         let plan = match self.last {
@@ -87,12 +91,12 @@ impl EffortMemory {
                 let marker = level(turn.wanted).filter(|_| moves);
                 EffortPlan { marker, in_force: marker.or(last.in_force), ..last }
             }
-            Some(_) if turn.pinned || !turn.warm || client_moved || lost_markers => fresh,
+            Some(_) if users_say || !turn.warm || client_moved || lost_markers => fresh,
             Some(last) if level(turn.wanted) > level(last.in_force) => fresh,
             Some(last) => last,
         };
         self.marked = turn.markers && (self.marked || plan.marker.is_some());
-        self.sent = turn.sent;
+        (self.sent, self.pinned) = (turn.sent, turn.pinned);
         self.last = Some(EffortPlan { marker: None, ..plan });
         plan
     }

@@ -92,10 +92,20 @@ impl Step {
         self.ids.session.is_none() && (self.is_side() || self.trail.stands_alone())
     }
 
+    /// The index of the human message of a recent turn, if the history still has it.
+    pub fn start_of(&self, fingerprint: Option<u64>) -> Option<usize> {
+        self.trail.marks.iter().find(|it| Some(it.asked) == fingerprint).map(|it| it.index)
+    }
+
     /// This turn's human words alone.
     pub fn human_text(&self, request: &Request, clients: &Clients) -> String {
-        let Some(message) = self.message(request) else { return String::new() };
-        match words::read(message, self.trail.is_newest, clients) {
+        self.turn.map_or_else(String::new, |turn| self.human_text_at(turn.index, request, clients))
+    }
+
+    pub fn human_text_at(&self, index: usize, request: &Request, clients: &Clients) -> String {
+        let Some(message) = request.message(index) else { return String::new() };
+        let is_newest = self.trail.is_newest && self.turn.is_some_and(|it| it.index == index);
+        match words::read(message, is_newest, clients) {
             reading if reading.author == Author::Human => reading.text(),
             _ => text_of(message),
         }

@@ -178,3 +178,18 @@ async fn a_marker_changes_effort_and_comes_back_in_place() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_warm_cache_neither_prolongs_a_pin_nor_overrides_one() {
+    let rig = Rig::start(NO_TIERS).await;
+    let mut agent = without_tools(Api::Chat, "sim/grok-4.7@xhigh").session("s");
+    agent.say(&rig, "One.").await;
+    agent = agent.model("sim/grok-4.7@auto");
+    turn(&rig, &mut agent, "baseline").await;
+    agent.model("sim/grok-4.7").say(&rig, "Three.").await;
+    let sent = rig.sim.forwarded();
+    assert_eq!(
+        sent.iter().map(|it| top_level(it)).collect::<Vec<_>>(),
+        ["xhigh", "medium", "unset"]
+    );
+}

@@ -250,3 +250,63 @@ async fn on_one_route_every_request_extends_the_last_in_any_mix_of_turns() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_report_that_comes_in_a_later_turn_still_earns_the_review() {
+    let rig = Rig::start("").await;
+    let mut lead = lead(Api::Messages, true);
+    rig.sim.queue("large", delegation());
+    let planned = lead.say(&rig, "SIM_SMART Rework the parser.").await;
+    lead.run_tools(&rig, &planned, "Async agent launched successfully.").await;
+    lead.say(&rig, "SIM_FAST How is it going?").await;
+    let worked = work(&rig, Api::Messages, "late").await;
+    assert_eq!(worked.shift("tier"), "fast");
+    let call = rig.next_call(|call| call.step == StepKind::Worker).await;
+    assert_eq!(call.task.unwrap().to_string(), planned.shift("decision"));
+
+    rig.sim.queue("large", Answer::text("## Summary\nThe test was added."));
+    let report = format!(
+        "<task-notification><tool-use-id>{}</tool-use-id><status>completed</status>\
+         <result>It passes.</result></task-notification>",
+        planned.calls[0].id
+    );
+    lead.say(&rig, &report).await;
+    let audit = next_audit(&rig).await;
+    assert_eq!(audit.result, AuditResult::Pass, "{audit:?}");
+    assert_eq!(audit.task.to_string(), planned.shift("decision"));
+    let review = rig.sim.requests().into_iter().find(|it| it.is_audit()).unwrap();
+    assert!(["Rework the parser.", "It passes."].iter().all(|text| holds(&review, text) == 1));
+}
+
+#[tokio::test]
+async fn pinned_requests_beside_a_task_leave_it_alone() {
+    let rig = Rig::start("").await;
+    let mut agent = lead(Api::Chat, true);
+    rig.sim.queue("large", delegation());
+    let planned = agent.say(&rig, "SIM_SMART Rework the parser.").await;
+    for nth in 0..6 {
+        lead(Api::Chat, true).model("fast").say(&rig, &format!("Question {nth}.")).await;
+    }
+    work(&rig, Api::Chat, "worker").await;
+    rig.sim.queue("large", Answer::text("## Summary\nAll done."));
+    let ended = agent.run_tools(&rig, &planned, "Done.").await;
+    assert_eq!(ended.shift("decision"), planned.shift("decision"));
+    assert_eq!(next_audit(&rig).await.result, AuditResult::Pass);
+    assert_eq!(rig.sim.judge_calls().len(), 1);
+}
+
+#[tokio::test]
+async fn a_worker_of_a_task_has_its_effort_judged_only_if_it_asks() {
+    let rig = Rig::start("").await;
+    lead(Api::Chat, true).say(&rig, "SIM_SMART Rework the parser.").await;
+    rig.sim.queue_judge(Answer::text(r#"{"tier":"fast","depth":"higher"}"#));
+    let worker = |model| {
+        Agent::new(Api::Chat, true)
+            .model(model)
+            .session(model)
+            .header("x-parent-session-id", "lead")
+    };
+    worker("sim/grok-4.7").say(&rig, JOB).await;
+    assert_eq!(rig.sim.judge_calls().len(), 1);
+    assert_eq!(worker("sim/grok-4.7@auto").say(&rig, JOB).await.shift("effort"), "high");
+}

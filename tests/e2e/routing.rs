@@ -99,3 +99,49 @@ async fn a_judge_that_fails_in_any_way_holds_the_tier() {
         assert_eq!(agent.say(&rig, &format!("turn {turn}")).await.outline(), "200 smart hold");
     }
 }
+
+#[tokio::test]
+async fn the_same_words_after_another_turn_are_a_new_turn() {
+    let rig = Rig::start(NO_CACHE_GATE).await;
+    for (api, stream) in every_mode() {
+        let mut seen = Vec::new();
+        for text in ["SIM_FAST a", "SIM_SMART b", "SIM_FAST a", "SIM_FAST c", "SIM_SMART b"] {
+            let mut agent = Agent::new(api, stream).session(&format!("{api}-{stream}"));
+            seen.push(agent.say(&rig, text).await.shift("action").to_owned());
+        }
+        assert_eq!(seen, ["stay", "upgrade", "stay", "downgrade", "upgrade"], "{api} {stream}");
+    }
+}
+
+#[tokio::test]
+async fn a_turn_whose_first_step_went_elsewhere_is_judged_once() {
+    let (rig, elsewhere) = (Rig::start("").await, Rig::start("").await);
+    let mut agent = Agent::new(Api::Chat, true).session("s");
+    agent.say(&rig, "SIM_FAST one").await;
+    let first = agent.say(&elsewhere, r#"SIM_SMART SIM_CALL read {"path":"a"}"#).await;
+    rig.sim.queue("large", Answer::call("read", json!({"path": "b"})));
+    let second = agent.run_tools(&rig, &first, "text").await;
+    assert_eq!(second.outline(), "200 smart upgrade");
+    let third = agent.run_tools(&rig, &second, "text").await;
+    assert_eq!(third.shift("decision"), second.shift("decision"));
+    assert_eq!(rig.sim.judge_calls().len(), 2);
+}
+
+#[tokio::test]
+async fn a_pinned_request_neither_obeys_nor_spends_a_force() {
+    let rig = Rig::start("").await;
+    let agent = |model| Agent::new(Api::Chat, true).session("s").model(model);
+    agent("auto").say(&rig, "route-force smart").await;
+    assert_eq!(agent("fast").say(&rig, "one").await.shift("route"), "sim/small");
+    assert_eq!(agent("sim/backup").say(&rig, "two").await.shift("route"), "sim/backup");
+    assert_eq!(agent("auto").say(&rig, "SIM_FAST three").await.outline(), "200 smart manual");
+}
+
+#[tokio::test]
+async fn a_force_has_the_same_words_answered_again() {
+    let rig = Rig::start("").await;
+    let say = async |text| Agent::new(Api::Chat, true).session("s").say(&rig, text).await;
+    assert_eq!(say("SIM_FAST one").await.outline(), "200 fast stay");
+    say("route-force smart").await;
+    assert_eq!(say("SIM_FAST one").await.outline(), "200 smart manual");
+}

@@ -34,6 +34,8 @@ const UNIQUE_ID_LEN: usize = 16;
 /// A human message, or a summary, as a place in a history.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Mark {
+    /// Of its message.
+    pub index: usize,
     /// The history up to and including it.
     pub asked: u64,
     /// The same with the first reply.
@@ -124,9 +126,10 @@ pub(super) fn follow(request: &Request, clients: &Clients) -> (Trail, Shape, Opt
     } else {
         // Nothing came before, so whatever it holds is the prompt.
         let asked = mix(trail.system, request.history().raw());
-        trail.marks.push_front(Mark { asked, answered: None, gist: None, pair: None });
+        let index = newest.unwrap_or(0);
+        trail.marks.push_front(Mark { index, asked, answered: None, gist: None, pair: None });
         (trail.length, trail.opening) = (1, asked);
-        turn = Some(TurnAnchor { index: newest.unwrap_or(0), fingerprint: asked });
+        turn = Some(TurnAnchor { index, fingerprint: asked });
         Shape::NewTurn
     };
     trail.is_newest = turn.map(|it| it.index) == newest;
@@ -191,7 +194,7 @@ impl Walk {
         let before = self.last_words.replace((hash, len));
         let before = before.filter(|(it, its_len)| *it != hash && its_len + len >= MIN_PAIR_LEN);
         let pair = before.map(|(it, _)| mix(it, &hash.to_le_bytes()));
-        self.mark(reading.words.first().and_then(|words| gist(words)), pair);
+        self.mark(index, reading.words.first().and_then(|words| gist(words)), pair);
         self.turn = Some(TurnAnchor { index, fingerprint: self.hash });
         self.trail.mid_loop = self.last == Last::Results;
         (self.awaits_reply, self.last) = (true, Last::Prompt);
@@ -199,7 +202,7 @@ impl Walk {
 
     fn summary(&mut self, index: usize, text: &[u8]) {
         self.absorb([text].into_iter());
-        self.mark(None, None);
+        self.mark(index, None, None);
         self.trail.summary = Some(index);
         (self.awaits_reply, self.is_side, self.last) = (false, false, Last::Prompt);
     }
@@ -240,14 +243,14 @@ impl Walk {
         }
     }
 
-    fn mark(&mut self, gist: Option<u64>, pair: Option<u64>) {
+    fn mark(&mut self, index: usize, gist: Option<u64>, pair: Option<u64>) {
         let trail = &mut self.trail;
         if trail.length == 0 {
             trail.opening = self.hash;
         }
         trail.length += 1;
         trail.marks.truncate(MAX_MARKS - 1);
-        trail.marks.push_front(Mark { asked: self.hash, answered: None, gist, pair });
+        trail.marks.push_front(Mark { index, asked: self.hash, answered: None, gist, pair });
         self.in_first_reply = true;
     }
 
