@@ -14,6 +14,8 @@ pub struct Reader {
     reasoning: Unsealed,
     inline: Inline,
     seeker: Seeker,
+    /// White space that opens the content. It is text unless a `<think>` follows.
+    blank: Vec<u8>,
 }
 
 struct Seen {
@@ -105,16 +107,18 @@ impl Reader {
             Inline::Answering => self.text(piece, builder),
             Inline::Undecided => {
                 let sought = self.seeker.push(piece, &["<think>"]);
-                if is_blank(&sought.before) && sought.found.is_some() {
-                    self.inline = Inline::Thinking;
-                    return self.content(&sought.found.unwrap_or_default().1, builder);
-                }
-                self.text(&sought.before, builder);
                 if !is_blank(&sought.before) {
                     self.inline = Inline::Answering;
                     let (tag, after) = sought.found.unwrap_or_default();
-                    let rest = [tag, after, self.seeker.flush()].concat();
-                    self.text(&rest, builder);
+                    let blank = std::mem::take(&mut self.blank);
+                    let all = [blank, sought.before, tag, after, self.seeker.flush()].concat();
+                    self.text(&all, builder);
+                } else if let Some((_, after)) = sought.found {
+                    self.inline = Inline::Thinking;
+                    self.blank.clear();
+                    self.content(&after, builder);
+                } else if builder.admit(sought.before.len()) {
+                    self.blank.extend_from_slice(&sought.before);
                 }
             }
             Inline::Thinking => {
@@ -183,7 +187,7 @@ impl Reader {
 
     /// Passes on whatever was held back for want of what follows.
     pub fn flush(&mut self, builder: &mut Builder) {
-        let held = self.seeker.flush();
+        let held = [std::mem::take(&mut self.blank), self.seeker.flush()].concat();
         match self.inline {
             Inline::Thinking => self.reasoning.thought("think", &held, builder),
             _ => self.text(&held, builder),

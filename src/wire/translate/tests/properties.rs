@@ -47,6 +47,18 @@ fn entries(client: Api, provider: Api, exchange: &Exchange) -> Vec<Value> {
     entries
 }
 
+#[test]
+fn white_space_before_inline_thinking_reads_alike_at_any_split() {
+    for text in [" <think>b</think>c", " c", " "] {
+        let script =
+            Script { thought: "a".into(), text: text.into(), calls: vec![], cut_short: false };
+        let context = context(Api::Responses, Api::Chat);
+        let stream = translate_stream(Api::Chat, &context, &script.stream(Api::Chat, 1), 1);
+        let plain = translate_plain(Api::Chat, &context, &script.plain(Api::Chat));
+        assert_eq!(assemble(Api::Responses, &stream), plain, "{text:?}");
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 96, failure_persistence: None, ..Default::default() })]
 
