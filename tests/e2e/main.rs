@@ -20,6 +20,7 @@ mod money;
 mod operations;
 mod orchestration;
 mod passthrough;
+mod privacy;
 mod replicas;
 mod routing;
 mod speculation;
