@@ -1,6 +1,6 @@
 //! Past days for the charts: what the router recorded of a few sessions, copied back in time.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use super::session::new_id;
 use crate::{
@@ -9,9 +9,10 @@ use crate::{
     store::ledger::Entry,
 };
 
-pub const DAYS: u64 = 14;
+pub const DAYS: u64 = 7;
 const HOUR_MS: u64 = 3_600_000;
-const DAY_MS: u64 = 24 * HOUR_MS;
+/// About as busy as the live traffic, so that one chart shows both.
+const SESSIONS_AN_HOUR: Range<usize> = 4..12;
 /// The samples take seconds, where people would take a good part of an hour.
 const SESSION_MS: u64 = HOUR_MS / 2;
 
@@ -33,9 +34,9 @@ pub async fn make_up<T>(
     }
     let sessions: Vec<_> = sessions.into_values().collect();
     let now = Timestamp::now().0;
-    for day in 0..DAYS {
-        for _ in 0..fastrand::usize(6..20) {
-            let ago = day * DAY_MS + fastrand::u64(SESSION_MS..DAY_MS);
+    for hour in 0..DAYS * 24 {
+        for _ in 0..fastrand::usize(SESSIONS_AN_HOUR) {
+            let ago = hour * HOUR_MS + SESSION_MS + fastrand::u64(..HOUR_MS);
             let session = fastrand::choice(&sessions).map_or(&[][..], Vec::as_slice);
             copy(session, now.saturating_sub(ago)).for_each(|entry| proxy.ledger.record(entry));
         }

@@ -1,6 +1,6 @@
 //! Simulated sessions that come and go, in all three APIs, for the dashboard to show.
 
-use std::{ops::Range, path::Path, time::Duration};
+use std::{iter, ops::Range, path::Path, time::Duration};
 
 use futures_util::future::{join_all, try_join_all};
 use secrecy::ExposeSecret;
@@ -21,7 +21,9 @@ use crate::{
 };
 
 const TURNS: Range<usize> = 4..10;
-const THINKING_SECONDS: Range<u64> = 2..9;
+/// The first sessions are brisk, to give a visitor something to watch.
+const BRISK_SECONDS: Range<u64> = 2..9;
+const THINKING_SECONDS: Range<u64> = 30..90;
 const CALM_SECONDS: Range<u64> = 40..100;
 const THROTTLED_SECONDS: Range<u64> = 15..40;
 
@@ -52,13 +54,13 @@ pub async fn flow(server: &Server, simulator: &Simulator, config: &Path) -> anyh
 
 impl Traffic<'_> {
     async fn keep_working(&self, api: Api) {
-        loop {
+        for gap in iter::once(BRISK_SECONDS).chain(iter::repeat(THINKING_SECONDS)) {
             let any = |_| fastrand::choice(TOUR.iter().chain(&OTHERS).collect::<Vec<_>>());
             let tasks = (0..fastrand::usize(TURNS)).filter_map(any).collect();
             // A visitor's settings and limits may well refuse it.
-            if let Err(error) = self.session(api, tasks, THINKING_SECONDS).await {
+            if let Err(error) = self.session(api, tasks, gap).await {
                 eprintln!("A simulated session ended early: {error}");
-                pause(THINKING_SECONDS).await;
+                pause(BRISK_SECONDS).await;
             }
         }
     }
