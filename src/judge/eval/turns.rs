@@ -65,8 +65,10 @@ fn read_line(bytes: &[u8]) -> Result<Option<Turn>, String> {
         return Ok(None);
     }
     // serde_json sees this line alone, so its own line number would mislead.
-    let turn: Turn = serde_json::from_str(text)
-        .map_err(|error| error.to_string().replace(" at line 1 column ", " at column "))?;
+    let turn: Turn = serde_json::from_str(text).map_err(|error| {
+        let advice = if error.is_data() { "" } else { "; write one whole JSON object a line" };
+        error.to_string().replace(" at line 1 column ", " at column ") + advice
+    })?;
     if turn.message.trim().is_empty() {
         return Err("`message` is empty".into());
     }
@@ -101,12 +103,13 @@ mod tests {
 
     #[test]
     fn an_error_names_its_line_and_cause() {
-        let cases: [(&[u8], &str); 6] = [
+        let cases: [(&[u8], &str); 7] = [
             (br#"{"message": "a", "tier": "smrt"}"#, "did you mean `smart`?"),
             (br#"{"message": "a"}"#, "missing field `tier`"),
             (br#"{"text": "a", "tier": "fast"}"#, "unknown field `text`"),
             (br#"{"message": " ", "tier": "fast"}"#, "`message` is empty"),
             (br#"{"message": "a"#, "at column 14"),
+            (b"[", "one whole JSON object a line"),
             (b"\xff\xfe{\0", "not UTF-8"),
         ];
         for (bad, cause) in cases {
