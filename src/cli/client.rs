@@ -72,7 +72,8 @@ impl Client {
         http: reqwest::ClientBuilder,
         sources: &Sources,
     ) -> anyhow::Result<Option<Self>> {
-        let Some(presence) = Presence::find(&sources.load_config()?.data_dir) else {
+        let Some(presence) = Presence::find(&sources.load_to_find_server("data_dir")?.data_dir)
+        else {
             return Ok(None);
         };
         let client = Self {

@@ -27,8 +27,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, sources: Sources) -> anyhow::Result<()> {
-    let mut address =
-        Sources { listen: args.listen, ..sources }.load_config()?.config.server.listen;
+    let sources = Sources { listen: args.listen, ..sources };
+    let mut address = sources.load_to_find_server("listen")?.config.server.listen;
     match address {
         _ if !address.ip().is_unspecified() => {}
         SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),

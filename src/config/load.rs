@@ -91,6 +91,16 @@ impl Sources {
         self.merge(&path, &text)
     }
 
+    /// For finding a running router by `server.NAME`. A file that has gone bad, which that router
+    /// ignores too, does not matter if a variable or a flag settles the key.
+    pub fn load_to_find_server(&self, name: &str) -> Result<Loaded, ConfigError> {
+        self.load_config().or_else(|error| {
+            let is_settled =
+                |it: &Loaded| origin(&it.layers, &Key::new(["server", name])).is_some();
+            self.merge(&self.path()?, "").ok().filter(is_settled).ok_or(error)
+        })
+    }
+
     /// The config file, which need not exist.
     ///
     /// The working folder is never searched: a cloned repository could hold a file that points a
