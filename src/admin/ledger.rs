@@ -39,7 +39,8 @@ pub(super) async fn report(
         zone: period.zone()?,
         max_sessions: wanted.limit.unwrap_or(usual.max_sessions).min(MAX_REPORT_SESSIONS),
     };
-    Ok(Json(shared.proxy.history().await.report(&query).await?))
+    let report = shared.proxy.history().await.report(&query).await?;
+    Ok(Json(Report { waiting_rows: shared.proxy.ledger.health().held_up(), ..report }))
 }
 
 pub(super) async fn feedback(

@@ -73,8 +73,9 @@ pub async fn run(
     let since = filter.since.unwrap_or_default();
     let run_up = Timestamp(since.0.saturating_sub(RUN_UP.as_millis() as u64));
     let mut rerun = Rerun::new(settings, &config, &changed, since);
-    let filter = Filter { since: Some(run_up), ..filter.clone() };
-    history.each_turn_in_full(&filter, |decision, steps| rerun.take(decision, steps)).await?;
+    history
+        .each_turn_in_full(filter, run_up, |decision, steps| rerun.take(decision, steps))
+        .await?;
 
     let mut replay = Replay { threshold: Policy::new(&config, None).threshold, ..rerun.finish() };
     if let Some(gear) = config.routing.gear

@@ -52,6 +52,11 @@ pub async fn run(args: Args, sources: Sources) -> anyhow::Result<()> {
         () = server.shut_down() => {}
         () = stop_signal()? => proxy.flush().await,
     }
+    let ledger = proxy.ledger.health();
+    let lost = ledger.held_up() - ledger.spooled + ledger.lost;
+    if lost > 0 {
+        tracing::error!(lost, "stopping with ledger rows that could not be stored");
+    }
     Ok(())
 }
 

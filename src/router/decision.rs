@@ -16,6 +16,8 @@ const DECIMAL_SLACK: f64 = 1e-9;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Policy {
     pub gear: Option<Gear>,
+    /// The gear's, or else the config's.
+    pub rework_penalty: f64,
     /// The probability of smart at or above which a turn is decided smart.
     pub threshold: f64,
     pub min_confidence: f64,
@@ -39,6 +41,7 @@ impl Policy {
         let rework = gear.map_or(routing.rework_penalty, Gear::rework_penalty);
         Self {
             gear,
+            rework_penalty: rework,
             threshold: 1.0 / (rework * if cache_aware { cache.same_family_penalty } else { 1.0 }),
             min_confidence: routing.min_confidence,
             // The streak lives in the window, so a longer one could never be seen.

@@ -33,6 +33,8 @@ const FILE_NAME: &str = "ledger.db";
 /// Keeps statement journals off the disk, and copies an index's hot pages out of the log less often.
 const BULK_PRAGMAS: &[(&str, &str)] =
     &[("temp_store", "MEMORY"), ("cache_size", "-8192"), ("wal_autocheckpoint", "8192")];
+/// Rows that SQLite's thread may read ahead. With few, a long answer is mostly waking threads.
+const ROW_BUFFER: usize = 2048;
 const MAX_CONNECTIONS: u32 = 4;
 const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 const LOCK_LIMIT: Duration = Duration::from_secs(2);
@@ -176,6 +178,7 @@ impl Database {
             .filename(path)
             .busy_timeout(LOCK_LIMIT)
             .synchronous(SqliteSynchronous::Normal)
+            .row_buffer_size(ROW_BUFFER)
             .row_buffer_size(1024)
             .disable_statement_logging();
         let options =

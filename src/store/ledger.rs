@@ -64,6 +64,13 @@ pub struct Health {
     pub problem: Option<String>,
 }
 
+impl Health {
+    /// Entries that wait because of some trouble, not just for the next batch.
+    pub fn held_up(&self) -> u64 {
+        self.spooled + if self.problem.is_some() { self.queued } else { 0 }
+    }
+}
+
 /// Cheap to clone. Dropping the last clone writes what is queued, but only `flush` waits for that.
 #[derive(Clone)]
 pub struct Ledger {

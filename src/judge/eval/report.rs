@@ -202,6 +202,7 @@ mod tests {
     };
 
     const POLICY: Policy = Policy {
+        rework_penalty: 3.0,
         gear: None,
         threshold: 1.0 / 3.0,
         min_confidence: 0.5,

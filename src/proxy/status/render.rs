@@ -20,7 +20,7 @@ impl Status {
             [only] => only.to_text(),
             _ => facts(&[
                 ("Routing", mode(self.mode).to_owned()),
-                ("Gear", gear(self.gear, self.threshold)),
+                ("Gear", gear(self.gear, self.rework_penalty, self.threshold)),
                 ("Orchestration", self.orchestration.to_string()),
             ]),
         };
@@ -94,7 +94,14 @@ impl Status {
         }));
         if let Some(ledger) = &self.ledger {
             notes.extend(ledger.problem.iter().map(|it| format!("the ledger is failing: {it}")));
-            let rows = [(ledger.spooled, "waiting on disk"), (ledger.lost, "lost since the start")];
+            let rows = [
+                (ledger.spooled, "waiting on disk"),
+                (
+                    ledger.held_up() - ledger.spooled,
+                    "waiting in memory, to be lost if the router stops",
+                ),
+                (ledger.lost, "lost since the start"),
+            ];
             let rows = rows.iter().filter(|(count, _)| *count > 0);
             notes.extend(
                 rows.map(|(count, fate)| format!("{} {fate}", counted(*count, "ledger row"))),
@@ -130,7 +137,7 @@ impl Session {
     }
 
     pub fn gear_in_words(&self) -> String {
-        gear(self.gear, self.threshold)
+        gear(self.gear, self.rework_penalty, self.threshold)
     }
 
     fn to_text(&self) -> String {
@@ -177,9 +184,18 @@ fn mode(mode: RoutingMode) -> &'static str {
     }
 }
 
-fn gear(gear: Option<Gear>, threshold: f64) -> String {
+fn gear(gear: Option<Gear>, penalty: f64, threshold: f64) -> String {
     let name = gear.map_or("unset", Gear::as_str);
-    format!("{name}: a turn runs smart from a {:.0}% chance that it needs to", threshold * 100.0)
+    let [plain, actual] = [1.0 / penalty, threshold].map(|it| format!("{:.0}%", it * 100.0));
+    let lowered = if plain == actual {
+        String::new()
+    } else {
+        format!(" gives {plain}, lowered as the tiers share a provider")
+    };
+    format!(
+        "{name}: a turn runs smart from a {actual} chance that it needs to \
+         (rework penalty {penalty}{lowered})"
+    )
 }
 
 fn health(route: &RouteStatus) -> String {

@@ -4,6 +4,7 @@ use super::*;
 use crate::domain::{Action::*, Tier::*};
 
 const POLICY: Policy = Policy {
+    rework_penalty: 3.0,
     gear: None,
     threshold: 1.0 / 3.0,
     min_confidence: 0.5,

@@ -107,10 +107,7 @@ impl History {
         // Narrowing the period lets the index skip the earlier pages.
         let end = Timestamp(at.0.saturating_add(1));
         filter.until = Some(filter.until.map_or(end, |until| until.min(end)));
-        let sql = format!(
-            "{SELECT} WHERE {CONDITION} AND ($4 IS NULL OR session = $4) AND (at <> $5 OR id < $6) \
-             ORDER BY at DESC, id DESC LIMIT $7"
-        );
+        let sql = page_sql(query.session.is_some());
         let session = query.session.as_deref().map(stored_session);
         let values =
             filter.values().into_iter().chain(values![session.as_ref(), at, id, limit + 1]);
@@ -164,6 +161,15 @@ impl History {
             latency_ms: latency(&times),
         })
     }
+}
+
+pub(super) fn page_sql(of_session: bool) -> String {
+    // Joined by OR in one statement, the two would keep the index on sessions from being used.
+    let session = if of_session { "session = $4" } else { "$4 IS NULL" };
+    format!(
+        "{SELECT} WHERE {CONDITION} AND {session} AND (at <> $5 OR id < $6) \
+         ORDER BY at DESC, id DESC LIMIT $7"
+    )
 }
 
 pub(super) fn read(row: &mut Row) -> Result<RatedDecision, DatabaseError> {

@@ -62,6 +62,8 @@ pub struct Report {
     pub key: Option<String>,
     /// Entries of any key that could not be stored in this period, and are in no figure.
     pub lost_rows: u64,
+    /// Entries of any key that the answering server has yet to store, and so in no figure.
+    pub waiting_rows: u64,
     pub by: Option<Grouping>,
     /// Times oldest first, the rest costliest first.
     pub rows: Vec<ReportRow>,
@@ -143,6 +145,7 @@ impl History {
             until: filter.until.map(|_| written(reader.period.end)),
             key: filter.key.clone(),
             lost_rows,
+            waiting_rows: 0,
             by: *by,
             rows,
             truncated: by.is_some() && listed < total.all_calls(),
@@ -169,11 +172,22 @@ impl History {
         if names.is_empty() {
             return Ok(Vec::new());
         }
-        let places: Vec<_> = (5..).take(names.len()).map(|place| format!("${place}")).collect();
-        let condition = format!("AND name IN ({})", places.join(", "));
+        let named = |first: usize| {
+            let places: Vec<_> = (first..).take(names.len()).map(|it| format!("${it}")).collect();
+            format!("AND name IN ({})", places.join(", "))
+        };
+        let names: Vec<_> = names.iter().map(Value::from).collect();
         let filter = Filter::default();
         let mut reader = self.reader(&filter).await?;
-        let groups = reader.sessions(&condition, names.iter().map(Value::from).collect()).await?;
+        // Totals are never pruned, and a status bar asks every few seconds.
+        let series = Series::SessionQuarters as i64;
+        let sql = format!("SELECT MIN(start) FROM totals WHERE series = {series} {}", named(1));
+        let first = reader.connection.all(&sql, names.clone(), |row| row.unsigned()).await?;
+        let Some(start) = first.into_iter().flatten().next() else {
+            return reader.connection.commit().await.map(|()| Vec::new());
+        };
+        reader.period.start = start;
+        let groups = reader.sessions(&named(5), names).await?;
         reader.connection.commit().await?;
         Ok(rows(groups))
     }

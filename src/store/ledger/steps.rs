@@ -3,8 +3,11 @@
 use super::{Filter, History, filter::CONDITION, rows::read_usage};
 use crate::{
     domain::{DecisionRecord, NanoUsd, Outcome, Route, Tier, Timestamp, Usage},
-    store::database::{DatabaseError, Row},
+    store::database::{DatabaseError, Row, values},
 };
+
+/// A turn that did not wait for its verdict can have a call on record from before its decision.
+const SLACK_MS: u64 = 3_600_000;
 
 /// A call that a client got the answer to.
 #[derive(Debug, Clone, PartialEq)]
@@ -21,28 +24,36 @@ pub struct Step {
 }
 
 impl History {
-    /// Streams the period's turns one conversation after another, each oldest first.
+    /// Streams the period's turns one conversation after another, each oldest first. The
+    /// conversations that have any are followed from `run_up`, which is earlier.
     pub async fn each_turn_in_full(
         &self,
         filter: &Filter,
+        run_up: Timestamp,
         mut visit: impl FnMut(&DecisionRecord, &[Step]),
     ) -> Result<(), DatabaseError> {
         // Calls have no index by decision, so the two kinds of row are sorted together instead.
-        let turns = format!("FROM decisions WHERE {CONDITION} AND step = 'turn'");
+        // Numbering the turns first makes that a sort of integers.
         let sql = format!(
-            "SELECT NULL AS record, calls.at AS ended, duration_ms, tier, route, outcome, \
+            "WITH turn AS MATERIALIZED (\
+                SELECT id, at, ROW_NUMBER() OVER (ORDER BY key, conversation, at, id) AS place \
+                FROM decisions WHERE ($1 IS NULL OR key = $1) AND at >= $4 AND at < $3 \
+                AND step = 'turn' \
+                AND conversation IN (SELECT conversation FROM decisions WHERE {CONDITION})) \
+             SELECT NULL AS record, calls.at AS ended, duration_ms, tier, route, outcome, \
                 first_output_ms, input, cache_read, cache_write, cache_write_1h, output, reasoning, \
-                cost, turn.key AS owner, turn.conversation AS history, turn.at AS opened, \
-                turn.id AS opener \
-             FROM calls CROSS JOIN (SELECT id, at, key, conversation {turns}) AS turn \
-             WHERE turn.id = decision AND calls.at >= $2 AND purpose = 'client' AND step <> 'side' \
-             UNION ALL SELECT record, 0, {} key, conversation, at, id {turns} \
-             ORDER BY owner, history, opened, opener, ended",
+                cost, place \
+             FROM calls CROSS JOIN turn WHERE turn.id = decision AND purpose = 'client' \
+                AND step <> 'side' AND calls.at >= (SELECT MIN(at) FROM turn) - {SLACK_MS} \
+             UNION ALL SELECT record, 0, {} place \
+             FROM turn CROSS JOIN decisions WHERE decisions.id = turn.id \
+             ORDER BY place, ended",
             "NULL, ".repeat(12),
         );
         let (mut turn, mut steps) = (None, Vec::new());
         let mut connection = self.database.connect().await?;
-        let read = connection.each(&sql, filter.values(), |row| {
+        let values = filter.values().into_iter().chain(values![run_up]);
+        let read = connection.each(&sql, values, |row| {
             let Some(record) = row.get::<Option<String>>()? else {
                 return read_step(row).map(|step| steps.push(step));
             };

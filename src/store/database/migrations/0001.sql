@@ -46,6 +46,7 @@ CREATE TABLE decisions (
     record TEXT NOT NULL
 );
 CREATE INDEX decisions_by_time ON decisions (at, id);
+CREATE INDEX decisions_by_session ON decisions (session, at, id);
 
 CREATE TABLE audits (
     task BIGINT NOT NULL PRIMARY KEY,
@@ -55,6 +56,7 @@ CREATE TABLE audits (
     record TEXT NOT NULL
 );
 CREATE INDEX audits_by_time ON audits (at);
+CREATE INDEX audits_by_session ON audits (session, at);
 
 -- Sums of calls, never pruned. Each series counts every call once:
 --   1: by quarter hour, key and route    2: by UTC day, key and route
@@ -86,6 +88,7 @@ CREATE TABLE totals (
     no_baseline BIGINT NOT NULL,
     PRIMARY KEY (series, start, key, name, purpose, tier)
 ) /* clustered */;
+CREATE INDEX totals_by_name ON totals (name, series, start);
 
 -- Never pruned. `at` and `record` are the decision's; a NULL rating was withdrawn.
 CREATE TABLE ratings (

@@ -131,6 +131,7 @@ impl Report {
             (unknown.no_baseline_price, "call", "with no price for the smart tier's first route"),
             (overhead.total.unknown_calls, "overhead call", "with no usage or no price"),
             (self.lost_rows, "ledger row", "that could not be stored"),
+            (self.waiting_rows, "ledger row", "that the database has yet to take"),
         ];
         for (count, noun, cause) in gaps.into_iter().filter(|(count, ..)| *count > 0) {
             notes.push(format!("Unknown: {} {cause}.", counted(count, noun)));

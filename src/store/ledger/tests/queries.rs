@@ -5,6 +5,8 @@ on_both!(
     judge_latency_and_holds_are_summed,
     a_timeline_puts_workers_and_the_audit_under_their_task,
     turns_come_by_conversation_with_their_usage,
+    a_replay_reads_the_periods_conversations_from_their_run_up,
+    a_sessions_figures_cover_all_its_time,
 );
 
 async fn pages_neither_skip_nor_repeat(database: Database) {
@@ -108,4 +110,44 @@ async fn turns_come_by_conversation_with_their_usage(database: Database) {
     let seen = turns.iter().map(|it| (it.decision.id.0, it.spent.usage.map(|it| it.prompt())));
     assert_eq!(seen.collect::<Vec<_>>(), [(1, Some(80)), (3, None), (2, None)]);
     assert_eq!((turns[0].smallest_prompt, turns[0].last_at), (Some(40), Some(after(60))));
+}
+
+async fn a_replay_reads_the_periods_conversations_from_their_run_up(database: Database) {
+    let under = |id, at| CallRecord { decision: Some(Id(id)), at: after(at), ..call() };
+    let side = CallRecord { step: StepKind::Side, ..under(20, 23) };
+    let judge = CallRecord { purpose: Purpose::Judge, ..under(20, 20) };
+    let calls = [under(5, 4), under(6, 7), under(20, 99), under(20, 21), side, judge];
+    let of = |conversation, id| DecisionRecord { conversation: Id(conversation), ..decision(id) };
+    let foreign = DecisionRecord { key: "b".into(), ..of(4, 22) };
+    let decisions = [of(1, 1), of(1, 5), of(2, 6), of(3, 15), of(1, 20), foreign, of(1, 40)];
+    let ledger = store(&database, calls, decisions).await;
+    let filter = Filter { since: Some(after(10)), until: Some(after(30)), ..of_key("a") };
+    let mut seen = Vec::new();
+    let read = ledger.history().each_turn_in_full(&filter, after(3), |turn, steps| {
+        seen.push((turn.id.0, steps.iter().map(|it| (it.at, it.usage, it.cost)).collect()));
+    });
+    read.await.unwrap();
+    let step = |at| (after(at), call().usage, call().cost);
+    assert_eq!(seen, [(5, vec![step(4)]), (20, vec![step(21), step(99)]), (15, vec![])]);
+}
+
+async fn a_sessions_figures_cover_all_its_time(database: Database) {
+    let of = |name: &str, at| CallRecord { session: name.into(), at: after(at), ..call() };
+    let ledger = store(&database, [of("s", 0), of("t", 1), of("u", 2), of("s", 99_999)], []).await;
+    let rows = ledger.history().sessions(&["s".into(), "t".into()]).await.unwrap();
+    let calls: Vec<_> = rows.iter().map(|row| (row.name.as_str(), row.figures.calls)).collect();
+    assert_eq!(calls, [("s", 2), ("t", 1)]);
+}
+
+#[tokio::test]
+async fn one_sessions_decisions_are_found_without_reading_the_others() {
+    let (_folder, database) = testing::sqlite();
+    let sql = format!("EXPLAIN QUERY PLAN {}", decisions::page_sql(true));
+    let mut connection = database.connect().await.unwrap();
+    let plan = connection.all(&sql, [], |row| {
+        (0..3).try_for_each(|_| row.count().map(drop))?;
+        row.get::<String>()
+    });
+    let plan = plan.await.unwrap().join("; ");
+    assert!(plan.contains("decisions_by_session (session=?") && !plan.contains("B-TREE"), "{plan}");
 }

@@ -43,6 +43,7 @@ CREATE TABLE decisions (
     record TEXT NOT NULL
 );
 CREATE INDEX decisions_by_time ON decisions (at, id);
+CREATE INDEX decisions_by_session ON decisions (session, at, id);
 
 CREATE TABLE audits (
     task BIGINT NOT NULL PRIMARY KEY,
@@ -52,6 +53,7 @@ CREATE TABLE audits (
     record TEXT NOT NULL
 );
 CREATE INDEX audits_by_time ON audits (at);
+CREATE INDEX audits_by_session ON audits (session, at);
 
 CREATE TABLE totals (
     series BIGINT NOT NULL,
@@ -79,6 +81,7 @@ CREATE TABLE totals (
     no_baseline BIGINT NOT NULL,
     PRIMARY KEY (series, start, key, name, purpose, tier)
 ) WITHOUT ROWID;
+CREATE INDEX totals_by_name ON totals (name, series, start);
 
 CREATE TABLE ratings (
     decision BIGINT NOT NULL PRIMARY KEY,
