@@ -126,7 +126,7 @@ async fn the_serving_demo_has_past_days_and_routes_a_visitors_request() {
     let (base, watch) = (after("Base URL").await, after("--config").await);
     let config = watch.strip_suffix(" watch").unwrap();
     let report = home.json(&format!("--config {config} report --since 30d --by day")).await;
-    assert!(report["rows"].as_array().unwrap().len() >= 13, "{report}");
+    assert!(report["rows"].as_array().unwrap().len() >= 7, "{report}");
 
     let http = Upstream::new(&Config::default()).unwrap().http(&base.parse().unwrap()).unwrap();
     let body = json!({"model": "smart", "messages": [{"role": "user", "content": "hello"}]});

@@ -12,7 +12,7 @@ use crate::{
 pub const DAYS: u64 = 7;
 const HOUR_MS: u64 = 3_600_000;
 /// About as busy as the live traffic, so that one chart shows both.
-const SESSIONS_AN_HOUR: Range<usize> = 4..12;
+const SESSIONS_AN_HOUR: Range<usize> = 2..7;
 /// The samples take seconds, where people would take a good part of an hour.
 const SESSION_MS: u64 = HOUR_MS / 2;
 

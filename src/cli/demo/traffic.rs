@@ -23,7 +23,7 @@ use crate::{
 const TURNS: Range<usize> = 4..10;
 /// The first sessions are brisk, to give a visitor something to watch.
 const BRISK_SECONDS: Range<u64> = 2..9;
-const THINKING_SECONDS: Range<u64> = 30..90;
+const THINKING_SECONDS: Range<u64> = 45..120;
 const CALM_SECONDS: Range<u64> = 40..100;
 const THROTTLED_SECONDS: Range<u64> = 15..40;
 
