@@ -85,7 +85,7 @@ impl Shape {
             rest = rest.strip_prefix(&self.event[at..range.start])?;
             let len = match hole {
                 Hole::Output | Hole::String => string_len(rest)?,
-                Hole::Digits => rest.iter().position(|it| !it.is_ascii_digit())?,
+                Hole::Digits => integer_len(rest)?,
                 Hole::Spaces => rest.iter().position(|it| *it != b' ')?,
             };
             if let Hole::Output = hole {
@@ -95,6 +95,15 @@ impl Shape {
         }
         rest = rest.strip_prefix(&self.event[at..])?;
         Some(Match { len: bytes.len() - rest.len(), sink, escaped })
+    }
+}
+
+/// JSON allows no digit after a leading zero.
+fn integer_len(bytes: &[u8]) -> Option<usize> {
+    match bytes.first()? {
+        b'0' => Some(1),
+        b'1'..=b'9' => bytes.iter().position(|it| !it.is_ascii_digit()),
+        _ => None,
     }
 }
 
@@ -129,9 +138,13 @@ mod tests {
         let stream = next.repeat(2);
         let found = shape.matches(stream.as_bytes()).unwrap();
         assert_eq!((found.len, found.escaped), (next.len(), &br#"\"usage\":{}\\"#[..]));
-        for (old, new) in
-            [("null", "{}"), (r#""a""#, r#""a","error":"b""#), (r#""a""#, "\"a\n\n\"")]
-        {
+        for (old, new) in [
+            ("null", "{}"),
+            (r#""a""#, r#""a","error":"b""#),
+            (r#""a""#, "\"a\n\n\""),
+            (":1,", ":01,"),
+            (":1,", ":,"),
+        ] {
             assert!(shape.matches(event(&first.replace(old, new)).as_bytes()).is_none(), "{new}");
         }
     }
