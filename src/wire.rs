@@ -5,6 +5,7 @@ pub mod error;
 pub mod history;
 pub mod json;
 pub mod notice;
+pub mod prose;
 pub mod reply;
 pub mod request;
 pub mod splice;

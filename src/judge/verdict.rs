@@ -5,15 +5,15 @@
 use std::{str::FromStr, sync::LazyLock};
 
 use regex::Regex;
-use serde_json::{Deserializer, Map, Value};
+use serde_json::{Map, Value};
 
 use super::redact::redacted_line;
-use crate::domain::Verdict;
+use crate::{
+    domain::Verdict,
+    wire::prose::{json_objects, without_thinking},
+};
 
 const REASON_CHARS: usize = 120;
-/// Bounds on the search, far above what the output cap lets a model write.
-const MAX_REPLY: usize = 64 * 1024;
-const MAX_OBJECTS: usize = 64;
 
 static KEY: LazyLock<Regex> = LazyLock::new(|| {
     let keys = "tier|confidence|reason|why|orchestrate|delegate|subagents|depth|capability";
@@ -54,29 +54,6 @@ pub fn parse_verdict(reply: &str) -> Option<Verdict> {
         capability: fields.get(&["capability"]).and_then(word),
         ..Verdict::new(tier, confidence)
     })
-}
-
-/// The answer that follows a model's inline reasoning; nothing if it never stopped reasoning.
-fn without_thinking(reply: &str) -> &str {
-    let mut answer = reply;
-    for (open, close) in [
-        ("<think>", "</think>"),
-        ("<thinking>", "</thinking>"),
-        ("<thought>", "</thought>"),
-        ("[THINK]", "[/THINK]"),
-    ] {
-        // Some chat templates write the opening tag themselves, so only the closing one arrives.
-        answer = answer.rsplit(close).next().unwrap_or(answer);
-        answer = answer.split(open).next().unwrap_or(answer);
-    }
-    &answer[..answer.floor_char_boundary(MAX_REPLY)]
-}
-
-/// Every whole JSON object in `text`, nested ones included, whatever stands around them.
-fn json_objects(text: &str) -> impl Iterator<Item = Map<String, Value>> {
-    text.match_indices('{')
-        .take(MAX_OBJECTS)
-        .filter_map(|(at, _)| Deserializer::from_str(&text[at..]).into_iter().next()?.ok())
 }
 
 impl Fields {

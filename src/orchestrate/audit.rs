@@ -9,7 +9,10 @@ use super::{Cap, Summary, Task, workers::Reading};
 use crate::{
     config::{Delegation, Orchestration},
     domain::{AuditRecord, AuditResult, Id, Timestamp},
-    wire::request::Request,
+    wire::{
+        prose::{json_objects, without_thinking},
+        request::Request,
+    },
 };
 
 /// The system prompt of the review. Its user message is the [`evidence`].
@@ -19,8 +22,6 @@ const MAX_RESULTS: usize = 8;
 const MIN_EXCERPT_CHARS: usize = 200;
 const MAX_FINDINGS: usize = 5;
 const MAX_FINDING_CHARS: usize = 240;
-/// How many `{` of a review are tried as the start of its JSON.
-const MAX_OBJECT_STARTS: usize = 32;
 
 /// The outcome of the checks that cost nothing.
 #[derive(Debug, Clone, PartialEq)]
@@ -155,10 +156,7 @@ fn cut(text: &str, limit: usize) -> String {
 impl Review {
     /// Reads the reviewer's reply, which may wrap its JSON in prose, a fence or reasoning.
     pub fn parse(reply: &str, redact: impl Fn(&str) -> String) -> Self {
-        let reply = reply.rsplit_once("</think>").map_or(reply, |(_, answer)| answer);
-        let mut objects = reply.match_indices('{').take(MAX_OBJECT_STARTS).filter_map(|(at, _)| {
-            serde_json::Deserializer::from_str(&reply[at..]).into_iter::<Value>().next()?.ok()
-        });
+        let mut objects = json_objects(without_thinking(reply)).map(Value::Object);
         let Some(review) = objects.find(|it| it["verdict"].is_string()) else {
             return Self::Unknown;
         };
