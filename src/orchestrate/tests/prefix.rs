@@ -92,6 +92,9 @@ fn last_word(body: &Value) -> String {
 }
 
 proptest! {
+    // A case is a whole conversation: some twelve steps, each checked against the one before.
+    #![proptest_config(ProptestConfig::with_cases(32))]
+
     #[test]
     fn on_one_route_every_request_extends_the_one_before(
         api in prop::sample::select(Api::ALL),
@@ -114,14 +117,15 @@ proptest! {
                 let cap = task.cap(&forwarder.config).filter(|_| orchestrated);
                 let turn = if orchestrated { Turn::Lead(cap) } else { Turn::Plain };
                 let sent = forwarder.send(&client, turn);
-                prop_assert!(blocks(&sent).starts_with(&previous), "{sent}");
+                let (current, last_word) = (blocks(&sent), last_word(&sent));
+                prop_assert!(current.starts_with(&previous), "{sent}");
                 prop_assert_eq!(&forwarder.send(&client, turn), &sent);
                 prop_assert_eq!(sections(&sent), usize::from(ever));
                 prop_assert_eq!(cap.is_some(), orchestrated && rounds == 3);
-                prop_assert_eq!(last_word(&sent).contains("Delegate no more"), cap.is_some());
-                prop_assert_eq!(last_word(&sent).contains("do not apply"), ever && !orchestrated);
+                prop_assert_eq!(last_word.contains("Delegate no more"), cap.is_some());
+                prop_assert_eq!(last_word.contains("do not apply"), ever && !orchestrated);
                 prop_assert!(ever || sent == with_breakpoint(&client));
-                previous = blocks(&sent);
+                previous = current;
 
                 let id = format!("{number}-{}", client.messages.len());
                 match step {
