@@ -1,8 +1,6 @@
 //! A reverse proxy that sends each turn of a coding agent to a fast or a smart model.
 //!
-//! Imports point one way, from the end of this list to its start: `domain`, `wire`, `config`,
-//! `failover`, `router`, `orchestrate`, `conversation`, `upstream`, `judge`, `store`, `telemetry`,
-//! `proxy`, `admin`, `server`, `cli`. `simulator` stands apart and imports only `domain`.
+//! `docs/architecture.md` gives each module's job, and the order in which they may import each other.
 
 pub mod admin;
 pub mod cli;
@@ -11,6 +9,8 @@ pub mod conversation;
 pub mod domain;
 pub mod failover;
 pub mod judge;
+#[cfg(test)]
+mod layers;
 pub mod orchestrate;
 pub mod proxy;
 pub mod router;
