@@ -13,7 +13,7 @@ pub use edits::{Dispatch, Edits};
 pub use intent::{Intent, Unresolved};
 pub use opening::{Judged, NAMED_BY_CLIENT, Opening};
 use serde::{Deserialize, Serialize};
-pub use turn::{Audit, Turn, Wish};
+pub use turn::{Audit, RETRY_WINDOW, Turn, Wish};
 pub use worker::Parent;
 
 use crate::{

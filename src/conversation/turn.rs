@@ -12,8 +12,8 @@ use crate::{
     router::{effort::EffortPlan, step::Step},
 };
 
-/// After this much silence, the same words again are a new turn rather than a retry.
-const RETRY_WINDOW: Duration = Duration::from_secs(600);
+/// After this much silence, the same words again start a new turn or conversation, and are no retry.
+pub const RETRY_WINDOW: Duration = Duration::from_secs(600);
 
 /// What a turn wants of a model's effort. Each route turns that into a level of its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

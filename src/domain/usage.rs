@@ -16,6 +16,9 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// For estimating a call whose provider reported no usage.
+    pub const BYTES_PER_TOKEN: u64 = 4;
+
     /// The whole prompt, cached or not.
     pub fn prompt(&self) -> u64 {
         self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)

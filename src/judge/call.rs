@@ -9,7 +9,6 @@ use crate::{
     wire::error::Failure,
 };
 
-const BYTES_PER_TOKEN: usize = 4;
 const UNAVAILABLE_FOR_LEGAL_REASONS: u16 = 451;
 
 /// One call to a provider or decision service. Fields mean what they do in a ledger row.
@@ -99,7 +98,7 @@ impl Drop for Meter<'_> {
 
 /// A guess at what a provider counts for a request of this size.
 pub(super) fn guessed_usage(request_bytes: usize) -> Usage {
-    Usage { input: (request_bytes / BYTES_PER_TOKEN) as u64, ..Usage::default() }
+    Usage { input: request_bytes as u64 / Usage::BYTES_PER_TOKEN, ..Usage::default() }
 }
 
 fn hold_cause(failure: &Failure) -> HoldCause {

@@ -92,9 +92,7 @@ impl Exchange {
         let origin = proxy.conversations.origin_of(&id).await;
         let by_response = request.root().get("previous_response_id").is_set();
         match origin {
-            Some((key, origin)) if key == *caller.name() => {
-                Ok(Some(RouteKey { route: origin.route, credential: origin.credential }))
-            }
+            Some((key, origin)) if key == *caller.name() => Ok(Some(origin)),
             // Keys share the router's provider accounts, so one that is not known to be the
             // caller's own may be another's.
             _ if caller.key.is_some() && by_response => Err(Refusal::with_status(

@@ -21,8 +21,6 @@ use crate::{
     },
 };
 
-const BYTES_PER_TOKEN: u64 = 4;
-
 enum Observed {
     Nothing,
     Stream(Box<StreamReader>),
@@ -164,7 +162,7 @@ impl Meter {
 
     /// What the call has probably cost beyond its known usage.
     fn estimate(&self, known: Option<Usage>) -> Option<NanoUsd> {
-        let output = self.reply().map_or(0, |reply| reply.output_bytes / BYTES_PER_TOKEN);
+        let output = self.reply().map_or(0, |reply| reply.output_bytes / Usage::BYTES_PER_TOKEN);
         let target = &self.candidate.target;
         let missing = match known {
             Some(_) if self.reply().is_none_or(|reply| reply.usage_is_final) => return None,
@@ -173,7 +171,7 @@ impl Meter {
                 ..Usage::default()
             },
             None => {
-                let input = (self.request_bytes / BYTES_PER_TOKEN)
+                let input = (self.request_bytes / Usage::BYTES_PER_TOKEN)
                     .min(target.context_window.unwrap_or(u64::MAX));
                 Usage { input, output, ..Usage::default() }
             }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     domain::{Api, Effort, Tier, Timestamp},
     router::warmth::LastReply,
-    store::conversations::{Conversations, Handle, Origin},
+    store::conversations::{Conversations, Handle},
     wire::{reply::Progress, translate::Context},
 };
 
@@ -81,9 +81,7 @@ impl Witness {
         }
         if let Some(id) = reply.response_id.as_ref().filter(|_| self.owes_origin) {
             self.owes_origin = false;
-            let author = meter.candidate.author();
-            let origin = Origin { route: author.route, credential: author.credential };
-            conversations.remember_response(&self.handle, id, origin).await;
+            conversations.remember_response(&self.handle, id, meter.candidate.author()).await;
         }
         if self.owes_summary && meter.progress() == Progress::Finished {
             self.owes_summary = false;

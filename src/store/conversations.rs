@@ -28,7 +28,6 @@ use locate::{Changes, Search};
 use naming::Naming;
 use needles::{Needle, Purpose};
 use parking_lot::Mutex;
-pub use record::Origin;
 use record::{Identity, Kind, Name, Record, Scope};
 use replica::{Replica, Sharing};
 use table::Table;
@@ -41,6 +40,7 @@ use tokio::{
 use super::Redis;
 use crate::{
     domain::{Id, Timestamp},
+    failover::RouteKey,
     router::step::{ClientIds, Step},
     wire::{reply::ToolCall, request::Request},
 };
@@ -178,7 +178,7 @@ impl Conversations {
     }
 
     /// Lets a later request continue from a response that its provider has stored.
-    pub async fn remember_response(&self, handle: &Handle, response_id: &str, origin: Origin) {
+    pub async fn remember_response(&self, handle: &Handle, response_id: &str, origin: RouteKey) {
         let kind = Kind::Response { of: handle.subject().unwrap_or(handle.id()), origin };
         let identity =
             Identity { id: Id::random(), kind, worker: None, ..handle.0.identity.clone() };
@@ -190,7 +190,7 @@ impl Conversations {
     }
 
     /// The key that a response was made for, and where it is held.
-    pub async fn origin_of(&self, response_id: &str) -> Option<(Arc<str>, Origin)> {
+    pub async fn origin_of(&self, response_id: &str) -> Option<(Arc<str>, RouteKey)> {
         let name = response_name(response_id);
         if let Some(replica) = self.replica() {
             replica.pull(vec![name]).await;

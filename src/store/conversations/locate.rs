@@ -5,10 +5,7 @@
 //! snapshot under its old names, so a second history that passes that point starts a conversation
 //! of its own from the state as it was there.
 
-use std::{
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::sync::{Arc, Weak};
 
 use super::{
     Handle,
@@ -18,13 +15,11 @@ use super::{
     table::Table,
 };
 use crate::{
+    conversation::RETRY_WINDOW,
     domain::{Id, StepKind, Timestamp},
     router::step::{Shape, Step},
     wire::request::Request,
 };
-
-/// After this long, the same opening is a new conversation and not a retry.
-const RETRY_WINDOW: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Debug, Clone)]
 pub struct Located {

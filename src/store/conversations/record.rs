@@ -7,17 +7,11 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::{
     conversation::Conversation,
-    domain::{Id, Route, Timestamp},
+    domain::{Id, Timestamp},
+    failover::RouteKey,
 };
 
 pub(super) const LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
-
-/// Where a provider holds a response.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Origin {
-    pub route: Route,
-    pub credential: u64,
-}
 
 /// A hash that leads to a record, within the scope of one API key.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -58,7 +52,7 @@ pub(super) enum Kind {
     },
     Response {
         of: Id,
-        origin: Origin,
+        origin: RouteKey,
     },
     /// A side call's, which is never stored.
     Scratch {

@@ -76,6 +76,6 @@ async fn delegate(store: &Conversations, parent: &Located, task: &str) {
     store.expect_worker(&parent.handle, &call, Timestamp::now()).await;
 }
 
-fn origin() -> Origin {
-    Origin { route: "acme/small".parse().unwrap(), credential: 3 }
+fn origin() -> RouteKey {
+    RouteKey { route: "acme/small".parse().unwrap(), credential: 3 }
 }

@@ -101,22 +101,14 @@ fn messages(out: &mut Vec<u8>, reply: Json<'_>) {
         }
         put!(out, "}", END);
         for [key, kind, delta_key] in streamed {
-            start_event(out, "content_block_delta");
-            put!(
-                out,
-                r#","index":"#,
-                index,
-                r#","delta":{"type":""#,
-                kind,
-                "\",\"",
-                delta_key,
-                "\":\""
-            );
+            let mut news = Vec::new();
             match block.get(key) {
-                value if value.is_set() && value.escaped().is_none() => escape(out, value.raw()),
-                value => put!(out, text(value)),
+                value if value.is_set() && value.escaped().is_none() => {
+                    escape(&mut news, value.raw())
+                }
+                value => news.extend_from_slice(text(value)),
             }
-            put!(out, "\"}", END);
+            messages::write_reply::delta(out, index, [kind, delta_key], &news);
         }
         start_event(out, "content_block_stop");
         put!(out, r#","index":"#, index, END);

@@ -13,22 +13,13 @@ pub fn start_event(out: &mut Vec<u8>, name: &str) {
     put!(out, "event: ", name, "\ndata: {\"type\":\"", name, "\"");
 }
 
+pub fn delta(out: &mut Vec<u8>, index: u64, [kind, key]: [&str; 2], news: &[u8]) {
+    start_event(out, "content_block_delta");
+    put!(out, r#","index":"#, index, r#","delta":{"type":""#, kind, "\",\"", key, "\":\"");
+    put!(out, news, "\"}", END);
+}
+
 pub fn event(out: &mut Vec<u8>, answer: &Answer, event: Event<'_>) {
-    let delta = |out: &mut Vec<u8>, index: u64, [kind, key]: [&str; 2], news: &[u8]| {
-        start_event(out, "content_block_delta");
-        put!(
-            out,
-            r#","index":"#,
-            index,
-            r#","delta":{"type":""#,
-            kind,
-            "\",\"",
-            key,
-            "\":\"",
-            news
-        );
-        put!(out, "\"}", END);
-    };
     match event {
         Event::Begin => {
             start_event(out, "message_start");
