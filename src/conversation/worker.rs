@@ -126,6 +126,11 @@ impl Opening<'_> {
 }
 
 impl Conversation {
+    /// A worker's placement. A request of its own that named a model does not replace it.
+    pub fn binding(&self) -> Option<&Turn> {
+        self.turns().rfind(|turn| turn.intent.pin.is_none()).or(self.latest_turn())
+    }
+
     /// Gives a fork all that its parent's requests carried, so that it hits the parent's cache.
     pub(super) fn inherit(&mut self, parent: &Self, turn: &mut Turn) {
         self.inserts.clone_from(&parent.inserts);

@@ -142,7 +142,7 @@ impl Exchange {
         // A worker's inherited name means nothing once it is bound, even with routing off.
         if kind == StepKind::Worker
             && !Selection::parse(&self.input.request.model(), &settings).is_pinned()
-            && let Some(course) = self.join(Conversation::latest_turn)
+            && let Some(course) = self.join(Conversation::binding)
         {
             return Ok(course);
         }

@@ -29,6 +29,8 @@ async fn a_worker_is_placed_once_and_never_moves_its_parent() {
     assert_eq!((first.shift("step"), first.shift("tier")), ("worker", "smart"));
     assert_eq!(parent.say(&rig, "Thanks.").await.outline(), "200 fast stay");
 
+    assert_eq!(worker.clone().model("fast").peek(&rig).await.shift("tier"), "fast");
+
     rig = rig.restart("routing.mode = 'off'").await;
     let resumed = worker.say(&rig, "Now check the other runners.").await;
     assert_eq!(
