@@ -205,7 +205,7 @@ impl Loaded {
 }
 
 impl Settings {
-    /// For tests and the demo: reads neither the process's environment nor a config file.
+    /// For tests: reads neither the process's environment nor a config file.
     pub fn from_toml(text: &str, env: &[(&str, &str)]) -> Result<Self, ConfigError> {
         let sources = Sources { env: Some(Environment::from_pairs(env)), ..Sources::default() };
         sources.merge(Path::new(FILE_NAME), text)?.resolve()

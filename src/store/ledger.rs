@@ -31,7 +31,7 @@ pub use report::{
 };
 use serde::{Deserialize, Serialize};
 pub use steps::Step;
-pub use timeline::{Event, TaskSpend, Timeline, Worker};
+pub use timeline::{Event, Timeline, Worker};
 use tokio::sync::{Notify, mpsc, oneshot};
 pub use turns::{Spent, Turn};
 

@@ -55,14 +55,6 @@ pub struct Worker {
     pub placement: Option<RatedDecision>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct TaskSpend {
-    /// Of every worker, listed or not.
-    #[serde(flatten)]
-    pub total: Spent,
-    pub workers: Vec<Worker>,
-}
-
 impl Event {
     pub fn at(&self) -> Timestamp {
         match self {
@@ -106,21 +98,6 @@ impl History {
 
         let truncated = page.next.is_some() || calls.len() == LIMIT || workers.len() == LIMIT;
         Ok(Timeline { events: arrange(page.decisions, calls, workers, audits), truncated })
-    }
-
-    /// What the workers that a turn delegated to have used.
-    pub async fn task_spend(
-        &self,
-        key: Option<&str>,
-        task: Id,
-    ) -> Result<TaskSpend, DatabaseError> {
-        let source = "calls WHERE task = $1 AND ($2 IS NULL OR key = $2)";
-        let values = values![task, key];
-        let mut connection = self.database.connect().await?;
-        let workers = workers(&mut connection, source, &values).await?;
-        let sql = format!("SELECT {SPENT} FROM {source} AND step = 'worker'");
-        let total = connection.all(&sql, values, Spent::read).await?.pop().unwrap_or_default();
-        Ok(TaskSpend { total, workers })
     }
 }
 

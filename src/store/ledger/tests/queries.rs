@@ -92,9 +92,8 @@ async fn a_timeline_puts_workers_and_the_audit_under_their_task(database: Databa
         .iter()
         .map(|it| (it.route.as_ref().unwrap().as_str(), it.spent.calls, it.placement.is_some()));
     assert_eq!(rows.collect::<Vec<_>>(), [("a/a", 2, true), ("z/z", 1, false)]);
-    assert_eq!(history.task_spend(None, Id(1)).await.unwrap().total.cost_usd, Some(NanoUsd(300)));
+    assert_eq!(workers.iter().filter_map(|it| it.spent.cost_usd).sum::<NanoUsd>(), NanoUsd(300));
     assert_eq!(history.timeline(Some("b"), "s").await.unwrap().events, []);
-    assert_eq!(history.task_spend(Some("b"), Id(1)).await.unwrap().total, Spent::default());
 }
 
 async fn turns_come_by_conversation_with_their_usage(database: Database) {
