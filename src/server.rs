@@ -11,6 +11,7 @@ use std::{io, net::SocketAddr, num::NonZero, sync::Arc, time::Duration};
 use axum::{body::Body, response::IntoResponse};
 use drain::Drain;
 use http::{HeaderValue, StatusCode, header};
+use http_body::Body as _;
 use listener::{accept, listen};
 use tokio::{sync::Notify, task::JoinHandle};
 use worker::Worker;
@@ -71,7 +72,7 @@ struct App {
 impl App {
     /// `is_spare` is for a connection past `server.max_connections`.
     async fn answer(self: Arc<Self>, request: http::Request<Body>, is_spare: bool) -> Reply {
-        let mut under_way = None;
+        let (mut under_way, has_body) = (None, !request.body().is_end_stream());
         let mut response = match request.uri().path() {
             "/readyz" if self.drain.has_begun() => {
                 (StatusCode::SERVICE_UNAVAILABLE, "draining\n").into_response()
@@ -86,7 +87,10 @@ impl App {
                 self.proxy.clone().handle(request).await
             }
         };
-        if is_spare || self.drain.has_begun() {
+        // A refusal may leave the body unread, and the connection then closes. A client that is
+        // not told would send its next request into it.
+        let may_be_unread = has_body && !response.status().is_success();
+        if is_spare || may_be_unread || self.drain.has_begun() {
             response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
         response.map(|body| Holding::new(body, under_way))

@@ -123,6 +123,7 @@ async fn a_refusal_reaches_a_client_that_is_still_sending() {
     ] {
         let reply = read_to_close(raw(&rig, &headers, body).await).await;
         assert!(reply.starts_with(&format!("HTTP/1.1 {status}")), "{reply}");
+        assert!(reply.contains("connection: close"), "{reply}");
         assert_eq!(reply.contains("server.max_body"), status == 413);
     }
 }

@@ -31,7 +31,6 @@ CREATE TABLE calls (
     duration_ms BIGINT NOT NULL,
     PRIMARY KEY (at, id)
 ) /* clustered */;
-CREATE INDEX calls_by_task ON calls (task) WHERE task IS NOT NULL;
 
 -- `record` is the whole decision as JSON; the other columns repeat what queries filter on.
 CREATE TABLE decisions (

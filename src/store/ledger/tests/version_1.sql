@@ -29,7 +29,6 @@ CREATE TABLE calls (
     duration_ms BIGINT NOT NULL,
     PRIMARY KEY (at, id)
 ) WITHOUT ROWID;
-CREATE INDEX calls_by_task ON calls (task) WHERE task IS NOT NULL;
 
 CREATE TABLE decisions (
     id BIGINT NOT NULL PRIMARY KEY,
