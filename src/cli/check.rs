@@ -108,13 +108,15 @@ pub async fn run(args: Args, sources: Sources) -> anyhow::Result<()> {
 
     let all = || routes.iter().chain(&judge).chain(&switches);
     let failed = all().filter(|finding| finding.status == Status::Failed).count();
+    let is_untried = args.switching && switches.iter().all(|it| it.status == Status::Skipped);
     if args.json {
         print_json(&json!({
-            "ok": failed == 0, "notes": settings.notes(),
+            "ok": failed == 0 && !is_untried, "notes": settings.notes(),
             "routes": routes, "judge": judge, "switches": switches,
         }))?;
     }
     ensure!(failed == 0, "{failed} of {} checks failed", all().count());
+    ensure!(!is_untried, "no switch could be tried");
     Ok(())
 }
 

@@ -10,6 +10,8 @@ pub const MAX_NEEDLE_LEN: usize = 1024;
 pub struct Seeker {
     /// The end of the text so far, which may be the start of a needle.
     held: String,
+    /// The first half of a surrogate pair, still escaped, whose second is yet to come.
+    half: Vec<u8>,
 }
 
 /// Texts are escaped.
@@ -22,14 +24,17 @@ pub struct Sought {
 
 impl Seeker {
     pub fn push(&mut self, piece: Text<'_>, needles: &[impl AsRef<str>]) -> Sought {
-        self.held.push_str(&unescape(piece));
+        let mut piece = [&self.half, piece].concat();
+        self.half = piece.split_off(whole_characters(&piece));
+        self.held.push_str(&unescape(&piece));
         let text = std::mem::take(&mut self.held);
         let needles = || needles.iter().map(AsRef::as_ref);
         let escape = |part: &str| escaped(part.as_bytes());
         // The needle that ends first wins, so that the split into pieces makes no difference.
         let hits = needles().filter_map(|needle| Some((text.find(needle)?, needle)));
         if let Some((at, needle)) = hits.min_by_key(|(at, needle)| (at + needle.len(), *at)) {
-            let found = Some((escape(needle), escape(&text[at + needle.len()..])));
+            let found =
+                Some((escape(needle), [escape(&text[at + needle.len()..]), self.flush()].concat()));
             return Sought { before: escape(&text[..at]), found };
         }
         let may_start = |at: &usize| {
@@ -43,10 +48,45 @@ impl Seeker {
 
     /// What was held back, now that the text has ended.
     pub fn flush(&mut self) -> Vec<u8> {
-        if self.held.is_empty() {
-            Vec::new()
-        } else {
-            escaped(std::mem::take(&mut self.held).as_bytes())
+        let Self { held, half } = std::mem::take(self);
+        if held.is_empty() { half } else { [escaped(held.as_bytes()), half].concat() }
+    }
+}
+
+/// The length of `text` without a first half of a surrogate pair at its end. Servers that count
+/// in UTF-16 can end a delta there.
+fn whole_characters(text: Text<'_>) -> usize {
+    match text {
+        [before @ .., b'\\', b'u', b'd' | b'D', b'8' | b'9' | b'a' | b'b' | b'A' | b'B', _, _]
+            if before.iter().rev().take_while(|it| **it == b'\\').count() % 2 == 0 =>
+        {
+            before.len()
+        }
+        _ => text.len(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_character_split_between_pieces_stays_whole() {
+        for (pieces, expected) in [
+            ([r"a\ud83d", r"\ude00b"], "a😀b"),
+            ([r"<\uD83D", r"\uDE00"], "<😀"),
+            ([r"\\ud83d", "b"], r"\ud83db"),
+            ([r"<end>\ud83d", r"\ude00"], "<end>😀"),
+        ] {
+            let (mut seeker, mut out) = (Seeker::default(), Vec::new());
+            let Sought { before, found } = seeker.push(pieces[0].as_bytes(), &["<end>"]);
+            out.extend(before);
+            match found {
+                Some((needle, after)) => out.extend([needle, after, pieces[1].into()].concat()),
+                None => out.extend(seeker.push(pieces[1].as_bytes(), &["<end>"]).before),
+            }
+            out.extend(seeker.flush());
+            assert_eq!(unescape(&out), expected);
         }
     }
 }
