@@ -31,7 +31,7 @@ pub use error::{ConfigError, Origin};
 pub use key::Key;
 pub use load::{Environment, Loaded, Sources};
 pub use presets::{Preset, presets};
-pub use provider::Provider;
+pub use provider::{Provider, is_loopback};
 pub use sections::*;
 pub use service::DecisionService;
 pub use settings::Settings;

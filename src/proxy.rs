@@ -33,12 +33,11 @@ pub use auth::{Caller, check_local, presented_secrets};
 use axum::body::Body;
 pub use commands::objection;
 use http::{Method, header};
-pub use models::{context_window, describe as describe_model};
+pub use models::describe as describe_model;
 pub use record::describe;
 pub use refusal::Refusal;
 use tokio::sync::broadcast;
 pub use trial::Placement;
-pub use visit::Holding;
 use visit::Visit;
 
 use crate::{
@@ -53,7 +52,7 @@ use crate::{
         redis::{self, Redis},
     },
     telemetry::{Metrics, Tracer},
-    upstream::{ConnectionError, Upstream},
+    upstream::{CaFileError, Upstream},
 };
 
 /// A watcher that falls further behind than this misses entries.
@@ -82,7 +81,7 @@ pub struct Proxy {
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error(transparent)]
-    Connection(#[from] ConnectionError),
+    CaFile(#[from] CaFileError),
     #[error(transparent)]
     Database(#[from] DatabaseError),
     #[error(transparent)]
@@ -100,10 +99,8 @@ impl Proxy {
             .map(|url| Redis::open(url, store.redis_timeout))
             .transpose()?;
         let upstream = Upstream::new(&settings.config)?;
-        let tracer = match &settings.config.telemetry.otlp_endpoint {
-            Some(url) => Some(Tracer::start(url, upstream.http(url)?)),
-            None => None,
-        };
+        let collector = settings.config.telemetry.otlp_endpoint.as_ref();
+        let tracer = collector.map(|url| Tracer::start(url, upstream.connections.clone()));
         let ledger = Ledger::open(&database, store.retention);
         let proxy = Arc::new(Self {
             upstream,

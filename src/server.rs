@@ -20,8 +20,9 @@ use crate::{
     admin::{Admin, ui},
     config::{Settings, Sources},
     domain::{Api, ErrorClass},
-    proxy::{Holding, OpenError, Proxy, Refusal, Response},
+    proxy::{OpenError, Proxy, Refusal, Response},
     store::keys::FixedKeys,
+    upstream::Holding,
 };
 
 /// One thread relays thousands of streams; more than this would only add connection pools.
@@ -97,7 +98,7 @@ impl App {
     }
 }
 
-type Reply = http::Response<Holding<Option<Arc<()>>>>;
+type Reply = http::Response<Holding<Body, Option<Arc<()>>>>;
 
 fn too_many_connections(path: &str) -> Response {
     let message = "the router is holding as many connections as server.max_connections allows";

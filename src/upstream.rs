@@ -4,18 +4,21 @@ mod ask;
 mod body;
 mod candidate;
 mod connections;
+mod connector;
 mod headers;
+mod holding;
 mod models;
 
 use std::{collections::HashMap, sync::Arc};
 
 pub use ask::{Ask, Asked, repair_helped};
-pub use body::{broken_connection, read_body};
+pub use body::{ReplyBody, broken_connection, read_body};
 pub use candidate::{CallerAuth, Candidate};
-use connections::Connections;
-pub use connections::{ConnectionError, install_crypto};
-pub use headers::{pass_to_client, pass_to_provider};
-use http::{HeaderMap, Method};
+pub use connections::Connections;
+pub use connector::{CaFileError, install_crypto};
+pub use headers::{authorization, pass_to_client, pass_to_provider};
+pub use holding::Holding;
+use http::HeaderMap;
 use parking_lot::RwLock;
 use url::Url;
 
@@ -33,7 +36,7 @@ use crate::{
 const MAX_REPAIRED_ROUTES: usize = 1024;
 
 pub struct Upstream {
-    connections: Connections,
+    pub connections: Connections,
     health: RwLock<Health>,
     repairs: RwLock<HashMap<Route, Repairs>>,
 }
@@ -48,14 +51,9 @@ pub struct Outgoing {
 }
 
 impl Upstream {
-    pub fn new(config: &Config) -> Result<Self, ConnectionError> {
+    pub fn new(config: &Config) -> Result<Self, CaFileError> {
         let connections = Connections::new(config)?;
         Ok(Self { connections, health: RwLock::default(), repairs: RwLock::default() })
-    }
-
-    /// This thread's client for `url`. It follows no redirects.
-    pub fn http(&self, url: &Url) -> Result<reqwest::Client, ConnectionError> {
-        self.connections.client(url)
     }
 
     /// Resolves when the status line arrives. Dropping the future or the body cancels the call.
@@ -63,19 +61,10 @@ impl Upstream {
         &self,
         candidate: &Candidate,
         outgoing: Outgoing,
-    ) -> Result<http::Response<reqwest::Body>, Failure> {
+    ) -> Result<http::Response<ReplyBody>, Failure> {
         let Outgoing { url, api, mut headers, body } = outgoing;
         headers::complete(&mut headers, candidate, api);
-        let client = self.http(&url).map_err(|error| broken_connection(&error))?;
-        let method = if body.is_empty() { Method::GET } else { Method::POST };
-        let mut request = reqwest::Request::new(method, url);
-        *request.headers_mut() = headers;
-        *request.body_mut() = Some(body::wrap(body));
-        match client.execute(request).await {
-            Ok(response) => Ok(response.into()),
-            // The URL's query is the client's, and may hold anything.
-            Err(error) => Err(broken_connection(&error.without_url())),
-        }
+        self.connections.send(&url, headers, body).await
     }
 
     /// Each target under each of its credentials: in the order given, and cooling ones last.

@@ -36,6 +36,12 @@ pub struct Client {
     local: Option<Presence>,
 }
 
+/// For a router in this process.
+pub fn loopback_http() -> reqwest::Result<reqwest::Client> {
+    install_crypto();
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).build()
+}
+
 impl Client {
     pub async fn connect(sources: &Sources) -> anyhow::Result<Self> {
         Self::find(sources).await?.context(

@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 use tokio::process::Command;
 
 use super::{
-    client::Client,
+    client::{Client, loopback_http},
     connect::router::Router,
     serve::{keys_from_environment, start_logging},
 };
@@ -57,8 +57,7 @@ async fn run_agent(args: Args, sources: Sources) -> anyhow::Result<i32> {
         Some(client) => (client.url(), client.http(), None),
         None => {
             let server = start_router(sources).await?;
-            let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
-            (format!("http://{}", server.address()), http, Some(server))
+            (format!("http://{}", server.address()), loopback_http()?, Some(server))
         }
     };
     let router = Router::new(format!("{url}/runs/{}", Id::random()), &loaded.config);

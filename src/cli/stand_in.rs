@@ -6,6 +6,7 @@ use http::HeaderMap;
 use serde_json::{Value, json};
 use url::Url;
 
+use super::client::loopback_http;
 use crate::{
     domain::{Api, Timestamp},
     server::Server,
@@ -33,7 +34,7 @@ impl Door {
             address.set_ip(Ipv4Addr::LOCALHOST.into());
         }
         let origin = format!("http://{address}").parse()?;
-        Ok(Self { http: server.proxy().upstream.http(&origin)?, origin, key: None })
+        Ok(Self { http: loopback_http()?, origin, key: None })
     }
 
     pub fn url(&self, path: &str) -> String {

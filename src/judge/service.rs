@@ -4,7 +4,7 @@ mod protocol;
 #[cfg(test)]
 mod tests;
 
-use http::header::CONTENT_TYPE;
+use http::HeaderMap;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use secrecy::ExposeSecret;
 use tokio::time::{Instant, timeout_at};
@@ -16,7 +16,7 @@ use super::{
 use crate::{
     config::DecisionService,
     domain::{Api, ErrorClass, HoldCause, Timestamp, Usage, Verdict},
-    upstream::{Upstream, broken_connection},
+    upstream::{Upstream, authorization, broken_connection},
     wire::{
         error::{self, Failure},
         json::Parser,
@@ -64,13 +64,12 @@ async fn post(
     body: Vec<u8>,
     status: &mut Option<u16>,
 ) -> Result<bytes::Bytes, Failure> {
-    let http = upstream.http(&service.url).map_err(|error| broken_connection(&error))?;
-    let mut request = http.post(service.url.clone()).header(CONTENT_TYPE, "application/json");
+    let mut headers = HeaderMap::new();
     if let Some(key) = &service.key {
-        request = request.bearer_auth(key.expose_secret());
+        headers.extend(authorization("Bearer", key.expose_secret()));
     }
-    let response = request.body(body).send().await.map_err(|error| broken_connection(&error))?;
-    let (head, body) = http::Response::from(response).into_parts();
+    let sending = upstream.connections.post_json(&service.url, headers, body);
+    let (head, body) = sending.await?.into_parts();
     *status = Some(head.status.as_u16());
     let body = Limited::new(body, MAX_REPLY).collect().await.map(|body| body.to_bytes());
     if !head.status.is_success() {

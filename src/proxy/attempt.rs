@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::meter::Meter;
 use crate::{
     domain::{ErrorClass, Timestamp},
-    upstream::{Outgoing, broken_connection, pass_to_client, read_body},
+    upstream::{Outgoing, ReplyBody, broken_connection, pass_to_client, read_body},
     wire::{
         error::{self, Failure},
         reply::{self, Broken, Options, Progress, StreamReader},
@@ -49,7 +49,7 @@ pub(super) enum Start {
 pub(super) enum Rest {
     #[default]
     Nothing,
-    Body(reqwest::Body),
+    Body(ReplyBody),
     Failure(Box<Broken>),
 }
 
@@ -131,7 +131,7 @@ struct Holding<'a> {
 }
 
 impl Holding<'_> {
-    async fn read(&mut self, mut body: reqwest::Body, options: Options) -> Result<Start, Miss> {
+    async fn read(&mut self, mut body: ReplyBody, options: Options) -> Result<Start, Miss> {
         self.meter.watch(StreamReader::new(self.meter.api, options));
         let mut size = 0;
         loop {
@@ -201,7 +201,7 @@ impl Holding<'_> {
 }
 
 /// The next piece of a provider's body: a frame, an error, or its end.
-pub(super) type Frame = Option<Result<http_body::Frame<Bytes>, reqwest::Error>>;
+pub(super) type Frame = Option<Result<http_body::Frame<Bytes>, hyper::Error>>;
 
 /// Feeds a reader. A broken connection matters only if the answer was not yet whole.
 pub(super) fn feed(
@@ -214,7 +214,7 @@ pub(super) fn feed(
         None => reader.finish(now),
         Some(Err(error)) => reader.finish(now).map_err(|mut broken| {
             if matches!(broken.failure.class, ErrorClass::Connection | ErrorClass::Empty) {
-                broken.failure = broken_connection(&error.without_url());
+                broken.failure = broken_connection(&error);
             }
             broken
         }),

@@ -12,7 +12,7 @@ use crate::{
 
 /// The largest prompt that a name is served with, if known. Routes that are too small are skipped,
 /// and what fast cannot hold goes to smart, so `auto` has smart's window.
-pub fn context_window(pin: Option<&Slot>, settings: &Settings, access: &Access<'_>) -> Option<u64> {
+fn context_window(pin: Option<&Slot>, settings: &Settings, access: &Access<'_>) -> Option<u64> {
     let tier = match pin {
         Some(Slot::Route(route)) => return settings.target(route)?.context_window,
         Some(Slot::Tier(tier)) => *tier,

@@ -26,7 +26,7 @@ use crate::{
     conversation::Intent,
     domain::{Api, ErrorClass, Timestamp, Usage},
     router::step::Shape,
-    upstream::{Outgoing, pass_to_client, pass_to_provider, read_body},
+    upstream::{Outgoing, ReplyBody, pass_to_client, pass_to_provider, read_body},
     wire::{
         error::{self, Failure},
         json::{Document, Parser, quote},
@@ -260,7 +260,7 @@ fn fail(meter: &mut Option<Meter>, failure: Failure) -> Failure {
 }
 
 /// Audio and streamed text pass as they come. Their usage is unknown.
-fn relay_unread(body: reqwest::Body, meter: Option<Meter>, idle: std::time::Duration) -> Body {
+fn relay_unread(body: ReplyBody, meter: Option<Meter>, idle: std::time::Duration) -> Body {
     Body::from_stream(stream::try_unfold((body, meter), move |(mut body, mut meter)| async move {
         let Some(frame) = timeout(idle, body.frame()).await? else {
             if let Some(meter) = &mut meter {

@@ -1,15 +1,9 @@
 //! A request from its arrival to its reply's last byte: named, admitted, counted and traced.
 
-use std::{
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll},
-    time::Instant,
-};
+use std::{sync::Arc, time::Instant};
 
 use axum::body::Body;
 use http::request::Parts;
-use http_body::{Frame, SizeHint};
 
 use super::{
     Caller, Proxy, Refusal, Response,
@@ -18,6 +12,7 @@ use super::{
 use crate::{
     domain::Timestamp,
     telemetry::{RequestId, Served, Span, Subject, TraceContext},
+    upstream::Holding,
 };
 
 /// What a request's log lines and spans are filed under.
@@ -84,37 +79,5 @@ impl Drop for Visit {
             let subject = Subject::Request(self.served.clone(), self.tags.id.clone());
             tracer.record(Span { context, subject });
         }
-    }
-}
-
-/// A body that keeps a guard alive for as long as it is being sent.
-pub struct Holding<G> {
-    body: Body,
-    _guard: G,
-}
-
-impl<G> Holding<G> {
-    pub fn new(body: Body, guard: G) -> Self {
-        Self { body, _guard: guard }
-    }
-}
-
-impl<G: Unpin> http_body::Body for Holding<G> {
-    type Data = bytes::Bytes;
-    type Error = axum::Error;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Self::Data>, Self::Error>>> {
-        Pin::new(&mut self.body).poll_frame(context)
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
     }
 }

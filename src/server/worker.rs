@@ -6,6 +6,7 @@
 use std::{convert::Infallible, io, pin::pin, sync::Arc, time::Duration};
 
 use axum::body::Body;
+use futures_util::FutureExt;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
@@ -87,10 +88,9 @@ async fn converse(
 ) -> hyper::Result<()> {
     let patience = if is_spare { SPARE_HEADER_TIMEOUT } else { HEADER_TIMEOUT };
     let service = service_fn(move |request: http::Request<Incoming>| {
-        let answer = app.clone().answer(request.map(Body::new), is_spare);
         // Boxed, so that its large state is freed when the reply starts rather than when the
         // connection closes.
-        Box::pin(async { Ok::<_, Infallible>(answer.await) })
+        Box::pin(app.clone().answer(request.map(Body::new), is_spare)).map(Ok::<_, Infallible>)
     });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(BUFFER_BYTES);

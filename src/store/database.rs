@@ -179,7 +179,6 @@ impl Database {
             .busy_timeout(LOCK_LIMIT)
             .synchronous(SqliteSynchronous::Normal)
             .row_buffer_size(ROW_BUFFER)
-            .row_buffer_size(1024)
             .disable_statement_logging();
         let options =
             self.0.pragmas.iter().fold(options, |all, (name, value)| all.pragma(*name, *value));

@@ -8,6 +8,8 @@ use std::{
     time::Duration,
 };
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use tokio::{
     sync::{mpsc, oneshot},
@@ -16,6 +18,7 @@ use tokio::{
 use url::Url;
 
 use super::{Span, span::key_values};
+use crate::upstream::{Connections, authorization, read_body};
 
 const QUEUE_LIMIT: usize = 8192;
 const BATCH_LIMIT: usize = 256;
@@ -35,7 +38,7 @@ pub struct Tracer {
 }
 
 struct Exporter {
-    http: reqwest::Client,
+    connections: Connections,
     url: Url,
     dropped: Arc<AtomicU64>,
     is_failing: bool,
@@ -43,13 +46,13 @@ struct Exporter {
 
 impl Tracer {
     /// `endpoint` is the collector's base URL, with or without `/v1/traces`.
-    pub fn start(endpoint: &Url, http: reqwest::Client) -> Self {
+    pub fn start(endpoint: &Url, connections: Connections) -> Self {
         let mut url = endpoint.clone();
         let base = endpoint.path().trim_end_matches('/').trim_end_matches(PATH);
         url.set_path(&format!("{base}{PATH}"));
         let (queue, messages) = mpsc::channel(QUEUE_LIMIT);
         let dropped = Arc::<AtomicU64>::default();
-        let exporter = Exporter { http, url, dropped: dropped.clone(), is_failing: false };
+        let exporter = Exporter { connections, url, dropped: dropped.clone(), is_failing: false };
         tokio::spawn(exporter.run(messages));
         Self { queue, dropped }
     }
@@ -103,12 +106,8 @@ impl Exporter {
         let body = json!({
             "resourceSpans": [{"resource": {"attributes": service}, "scopeSpans": [scope]}],
         });
-        let sent = self.http.post(self.url.clone()).timeout(SEND_TIMEOUT).json(&body).send().await;
-        let problem = match sent {
-            Ok(reply) if reply.status().is_success() => None,
-            Ok(reply) => Some(format!("it answered {}", reply.status())),
-            Err(error) => Some(error.without_url().to_string()),
-        };
+        let sent = timeout(SEND_TIMEOUT, self.post(body.to_string().into())).await;
+        let problem = sent.unwrap_or_else(|_| Err("it did not answer in time".to_owned())).err();
         let was_failing = std::mem::replace(&mut self.is_failing, problem.is_some());
         if let Some(cause) = problem {
             self.dropped.fetch_add(count, Relaxed);
@@ -116,5 +115,17 @@ impl Exporter {
                 tracing::warn!(cause, "cannot send traces to telemetry.otlp_endpoint");
             }
         }
+    }
+
+    async fn post(&self, json: Vec<u8>) -> Result<(), String> {
+        let user =
+            self.url.password().map(|password| format!("{}:{password}", self.url.username()));
+        let user = user.map(|it| BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&it))));
+        let headers = user.and_then(|it| authorization("Basic", &it)).into_iter().collect();
+        let reply = self.connections.post_json(&self.url, headers, json).await;
+        let (head, body) = reply.map_err(|it| it.message)?.into_parts();
+        // Read only so that the connection can be kept.
+        let _ = read_body(body, SEND_TIMEOUT).await;
+        if head.status.is_success() { Ok(()) } else { Err(format!("it answered {}", head.status)) }
     }
 }

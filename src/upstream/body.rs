@@ -11,7 +11,9 @@ use std::{
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
+use hyper::body::Incoming;
 
+use super::{Holding, connections::Lease};
 use crate::{
     domain::ErrorClass,
     wire::{error::Failure, splice::Spliced},
@@ -20,12 +22,14 @@ use crate::{
 /// Room for generated images and large batches of embeddings.
 const MAX_REPLY_BYTES: usize = 128 << 20;
 
-pub(super) fn wrap(body: Spliced) -> reqwest::Body {
-    reqwest::Body::wrap(Segments(body.into_segments().into_iter()))
-}
-
 /// Sends segments as they are, with a `Content-Length`, and frees each once it is written.
-struct Segments(std::vec::IntoIter<Bytes>);
+pub(super) struct Segments(std::vec::IntoIter<Bytes>);
+
+impl Segments {
+    pub(super) fn new(body: Spliced) -> Self {
+        Self(body.into_segments().into_iter())
+    }
+}
 
 impl Body for Segments {
     type Data = Bytes;
@@ -47,6 +51,9 @@ impl Body for Segments {
     }
 }
 
+/// A reply's body, which keeps its connection until it is dropped.
+pub type ReplyBody = Holding<Incoming, Lease>;
+
 /// Names the innermost cause, which is the one a person can act on.
 pub fn broken_connection(error: &(dyn Error + 'static)) -> Failure {
     let cause =
@@ -55,7 +62,7 @@ pub fn broken_connection(error: &(dyn Error + 'static)) -> Failure {
 }
 
 /// A whole reply, from a provider that is never silent for longer than `idle`.
-pub async fn read_body(mut body: reqwest::Body, idle: Duration) -> Result<Bytes, Failure> {
+pub async fn read_body(mut body: ReplyBody, idle: Duration) -> Result<Bytes, Failure> {
     let (mut chunks, mut length) = (Vec::new(), 0);
     while !body.is_end_stream() {
         let silent = |_| Failure::new(ErrorClass::Timeout, "the provider went silent mid-reply");

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, header::AUTHORIZATION};
+use http::{HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::authorization;
 use crate::{config::Target, domain::Api, failover::RouteKey};
 
 /// Shorter keys are placeholders such as `none`, which ordinary words would match.
@@ -89,9 +90,7 @@ impl Candidate {
             && key.bearer_in == Some(Api::Messages)
             && api == Api::Messages
         {
-            let mut value = HeaderValue::try_from(format!("Bearer {secret}")).ok()?;
-            value.set_sensitive(true);
-            return Some((AUTHORIZATION, value));
+            return authorization("Bearer", secret);
         }
         self.target.provider.auth_header(api, secret)
     }

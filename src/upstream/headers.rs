@@ -41,7 +41,7 @@ fn stays_with_router(name: &str) -> bool {
 
 /// The client's headers for one attempt.
 pub fn pass_to_provider(client: &HeaderMap, candidate: &Candidate, translated: bool) -> HeaderMap {
-    let mut headers = HeaderMap::with_capacity(client.len() + 4);
+    let mut headers = HeaderMap::with_capacity(client.len() + 6);
     for (name, value) in client {
         let text = name.as_str();
         let of_clients_account =
@@ -72,15 +72,28 @@ pub fn pass_to_client(headers: &mut HeaderMap) {
     }
 }
 
-/// Adds the credential and what the provider or its API requires.
-pub(super) fn complete(headers: &mut HeaderMap, candidate: &Candidate, api: Api) {
+/// None if `credentials` cannot be put in a header.
+pub fn authorization(scheme: &str, credentials: &str) -> Option<(HeaderName, HeaderValue)> {
+    let mut value = HeaderValue::try_from(format!("{scheme} {credentials}")).ok()?;
+    value.set_sensitive(true);
+    Some((header::AUTHORIZATION, value))
+}
+
+/// Adds what every request of the router's has.
+pub(super) fn introduce(headers: &mut HeaderMap) {
     let is_form = |value: &HeaderValue| value.as_bytes().starts_with(b"multipart/");
     if !headers.get(header::CONTENT_TYPE).is_some_and(is_form) {
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     }
     headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    headers.entry(header::ACCEPT).or_insert(HeaderValue::from_static("*/*"));
     let agent = concat!("shift-router/", env!("CARGO_PKG_VERSION"));
     headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(agent));
+}
+
+/// Adds the credential and what the provider or its API requires.
+pub(super) fn complete(headers: &mut HeaderMap, candidate: &Candidate, api: Api) {
+    introduce(headers);
     if api == Api::Messages {
         let version = HeaderName::from_static("anthropic-version");
         headers.entry(version).or_insert(HeaderValue::from_static("2023-06-01"));

@@ -10,8 +10,8 @@ mod text;
 use std::{borrow::Cow, fmt, ops::Range};
 
 use bytes::Bytes;
+use scan::{ANY_KEY, Node, key_bit, scan};
 pub use scan::{JsonError, MAX_DEPTH, MAX_VALUES};
-use scan::{Node, scan};
 pub use text::{quote, unescape, write_quoted};
 
 /// JSON bytes with their index.
@@ -182,12 +182,25 @@ impl<'a> Json<'a> {
     /// An object's member. Of two with one name, the last, as most parsers read it.
     #[inline]
     pub fn get(self, key: &str) -> Self {
-        self.members().fold(
-            Json::ABSENT,
-            |found, (name, value)| {
-                if name.is(key) { value } else { found }
-            },
-        )
+        match self.node() {
+            Some(node) if node.keys & key_bit(key.as_bytes()) != 0 => self.search(node, key),
+            _ => Json::ABSENT,
+        }
+    }
+
+    fn search(self, object: &Node, key: &str) -> Self {
+        let (mut index, mut found) = (self.index + 1, Json::ABSENT);
+        while index < object.next
+            && let Some([name, value, ..]) = self.nodes.get(index as usize..)
+        {
+            let may_be =
+                (name.end - name.start) as usize == key.len() + 2 || object.keys == ANY_KEY;
+            if may_be && (Self { index, ..self }).is(key) {
+                found = Self { index: index + 1, ..self };
+            }
+            index = value.next;
+        }
+        found
     }
 
     /// An array's first item.
@@ -287,6 +300,21 @@ pub(crate) mod tests {
         fn reads_what_serde_wrote(value in any_json(), pretty: bool) {
             let text = if pretty { format!("{value:#}") } else { value.to_string() };
             prop_assert_eq!(rebuild(Parser::default().parse(text.as_bytes()).unwrap()), value);
+        }
+
+        #[test]
+        fn finds_the_members_that_serde_does(
+            keys in prop::collection::vec(r"(a|b|\\u0061|é|\\/|/|a{14}){0,3}", 0..40),
+            wanted in "(a|b|é|/|a{14}){0,3}",
+        ) {
+            let members = keys.iter().enumerate().map(|(at, key)| format!(r#""{key}":[{at}]"#));
+            let text = format!("{{{}}}", members.collect::<Vec<_>>().join(","));
+            let theirs: Value = serde_json::from_str(&text).unwrap();
+            let mut parser = Parser::default();
+            let ours = parser.parse(text.as_bytes()).unwrap();
+            for key in theirs.as_object().unwrap().keys().chain([&wanted]) {
+                prop_assert_eq!(&rebuild(ours.get(key)), &theirs[key]);
+            }
         }
 
         #[test]

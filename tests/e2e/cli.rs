@@ -4,10 +4,9 @@ use std::{fs, path::PathBuf, process::Stdio};
 
 use serde_json::{Value, json};
 use shift_router::{
-    config::Config,
     judge::Evidence,
     simulator::{Answer, Received, Reply, Script, Simulator},
-    upstream::Upstream,
+    upstream::install_crypto,
 };
 use tempfile::TempDir;
 use tokio::{
@@ -128,7 +127,8 @@ async fn the_serving_demo_has_past_days_and_routes_a_visitors_request() {
     let report = home.json(&format!("--config {config} report --since 30d --by day")).await;
     assert!(report["rows"].as_array().unwrap().len() >= 7, "{report}");
 
-    let http = Upstream::new(&Config::default()).unwrap().http(&base.parse().unwrap()).unwrap();
+    install_crypto();
+    let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
     let body = json!({"model": "smart", "messages": [{"role": "user", "content": "hello"}]});
     let reply = http.post(format!("{base}/chat/completions")).json(&body).send().await.unwrap();
     assert_eq!(reply.status(), 200);

@@ -10,10 +10,7 @@ use std::time::Duration;
 
 pub use agent::Agent;
 pub use answered::Answered;
-use figment::{
-    Figment,
-    providers::{Format, Serialized, Toml},
-};
+use figment::{Figment, providers::Serialized};
 use secrecy::ExposeSecret;
 use serde_json::Value;
 use shift_router::{
@@ -132,7 +129,9 @@ impl Rig {
 }
 
 pub fn config_text(sim: &Simulator, data_dir: &TempDir, config: &str) -> String {
-    let layer = |text: &str| Toml::string(&text.replace("$URL", &sim.url()));
+    let layer = |text: &str| {
+        Serialized::defaults(text.replace("$URL", &sim.url()).parse::<toml::Table>().unwrap())
+    };
     let merged = Figment::from(layer(BASE))
         .merge(Serialized::default("server.data_dir", data_dir.path()))
         .merge(layer(config));

@@ -4,8 +4,8 @@ use std::io::Write;
 
 use flate2::{Compression, write::GzEncoder};
 use shift_router::{
-    domain::{Api, Outcome},
-    simulator::{Answer, Piece},
+    domain::{Api, ErrorClass, Outcome},
+    simulator::{Answer, Piece, Script},
 };
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -176,4 +176,33 @@ async fn a_client_that_stops_reading_is_dropped_and_its_call_cancelled() {
     let _unread = raw(&rig, &format!("content-length: {}", body.len()), body.as_bytes()).await;
     assert_eq!(rig.next_call(|_| true).await.outcome, Outcome::Cancelled);
     assert_eq!(rig.cooldown("sim/small"), None);
+}
+
+#[tokio::test]
+async fn a_reply_past_its_limit_fails_over() {
+    let rig = Rig::start("").await;
+    let megabytes = |count| vec![send("x".repeat(1 << 20)); count];
+    let endless_event = [vec![send("data: ")], megabytes(40), vec![Piece::Hang]].concat();
+    let endless_body = [megabytes(130), vec![Piece::Hang]].concat();
+    for (stream, reply) in [
+        (true, Script::stream(endless_event)),
+        (false, Script::new(200, "application/json", endless_body)),
+    ] {
+        rig.heal();
+        rig.sim.queue("small", reply);
+        let answered = Agent::asking(Api::Chat, stream, "fast").peek(&rig).await;
+        assert_eq!(answered.served(), "200 sim/backup");
+        assert_eq!(rig.cooldown("sim/small").unwrap().0, ErrorClass::Server);
+    }
+}
+
+#[tokio::test]
+async fn a_preamble_past_its_limit_is_relayed_rather_than_held() {
+    let rig = Rig::start("failover.hold_status = '10m'").await;
+    let comments = vec![send(format!(": {}\n\n", "x".repeat(1 << 20))); 5];
+    rig.sim.queue("small", Script::stream([comments, vec![Piece::Hang]].concat()));
+    let request = Agent::asking(Api::Chat, true, "fast").request(&rig);
+    let mut response = request.send().await.unwrap();
+    assert_eq!(response.headers()["x-shift-route"], "sim/small");
+    assert!(response.chunk().await.unwrap().unwrap().starts_with(b": x"));
 }

@@ -6,6 +6,7 @@ mod admin;
 mod chaos;
 mod cli;
 mod commands;
+mod connections;
 mod dashboard;
 mod effort;
 mod evidence;

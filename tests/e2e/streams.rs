@@ -267,7 +267,9 @@ async fn a_client_that_leaves_before_output_cancels_the_provider_and_the_judge()
         }
         for _ in 0..2 {
             let call = rig.next_call(|_| true).await;
-            assert!(call.outcome == Outcome::Cancelled && call.estimate.is_some(), "{call:?}");
+            // A Messages preamble, if it has arrived, already tells the cost.
+            let is_charged = call.estimate.or(call.cost).is_some_and(|it| it.0 > 0);
+            assert!(call.outcome == Outcome::Cancelled && is_charged, "{call:?}");
         }
         soon(rig.sim.wait_until(|log| log.abandoned == 2)).await;
         assert_eq!([rig.cooldown("sim/small"), rig.cooldown("sim/backup")], [None, None]);

@@ -62,6 +62,10 @@ impl Backlog {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.cells.lock().is_empty()
+    }
+
     pub fn take(&self) -> Vec<Handle> {
         let cells = std::mem::take(&mut *self.cells.lock());
         let handles: Vec<_> = cells.iter().filter_map(Weak::upgrade).map(Handle).collect();

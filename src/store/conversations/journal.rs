@@ -58,6 +58,10 @@ impl Journal {
         (Self { backlog: Backlog::new(Destination::Disk), path, file }, records)
     }
 
+    pub fn is_up_to_date(&self) -> bool {
+        self.backlog.is_empty() && self.file.try_lock().is_some_and(|file| !file.is_failing)
+    }
+
     /// Blocks until the backlog is written. `everything` lists the records for a rewrite.
     pub fn write(&self, everything: impl FnOnce() -> Vec<Handle>) {
         let mut file = self.file.lock();

@@ -3,8 +3,10 @@
 //! The inside of strings is skipped rather than checked: it is nearly all of an agent's request,
 //! and the provider is the one to say whether it accepts it.
 
+use wide::u8x16;
+
 pub const MAX_DEPTH: usize = 256;
-/// Bounds the index at 48 MiB. A 20 MB agent request has under a million values.
+/// Bounds the index at 64 MB. A 20 MB agent request has under a million values.
 pub const MAX_VALUES: usize = 4_000_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -26,6 +28,19 @@ pub(super) struct Node {
     pub end: u32,
     /// The index of the first node that is not inside this one.
     pub next: u32,
+    /// For an object, the [`key_bit`] of each of its keys. Most lookups are for a key that is not
+    /// there, and this answers them without a search.
+    pub keys: u32,
+}
+
+/// Stands in [`Node::keys`] for a key with an escape in it, which could be any key.
+pub(super) const ANY_KEY: u32 = u32::MAX;
+
+/// Never the top bit, so that plain keys cannot add up to [`ANY_KEY`].
+#[inline(always)]
+pub(super) fn key_bit(key: &[u8]) -> u32 {
+    let first = key.first().map_or(0, |byte| usize::from(*byte));
+    1 << ((key.len() + first) % 32).min(30)
 }
 
 pub(super) fn scan(bytes: &[u8], nodes: &mut Vec<Node>) -> Result<(), JsonError> {
@@ -73,14 +88,14 @@ impl Scanner<'_> {
     #[inline(always)]
     fn leaf(&mut self, end: usize) {
         let next = self.nodes.len() as u32 + 1;
-        self.nodes.push(Node { start: self.at as u32, end: end as u32, next });
+        self.nodes.push(Node { start: self.at as u32, end: end as u32, next, keys: 0 });
         self.at = end;
     }
 
     #[inline(always)]
     fn value(&mut self, depth: usize) -> Result<(), JsonError> {
         match self.peek() {
-            Some(b'"') => self.string(),
+            Some(b'"') => self.string().map(drop),
             Some(b'{') => self.container(b'}', depth),
             Some(b'[') => self.container(b']', depth),
             _ => self.scalar(),
@@ -93,13 +108,13 @@ impl Scanner<'_> {
         }
         let index = self.nodes.len();
         self.leaf(self.at + 1);
-        let mut more = !self.eat(close);
+        let (mut more, mut keys) = (!self.eat(close), 0);
         while more {
             if self.nodes.len() >= MAX_VALUES {
                 return Err(JsonError::TooLarge);
             }
             if close == b'}' {
-                self.key()?;
+                keys |= self.key()?;
             }
             self.value(depth + 1)?;
             more = self.eat(b',');
@@ -107,32 +122,31 @@ impl Scanner<'_> {
                 return Err(self.unexpected());
             }
         }
-        self.nodes[index].end = self.at as u32;
-        self.nodes[index].next = self.nodes.len() as u32;
+        let (end, next) = (self.at as u32, self.nodes.len() as u32);
+        self.nodes[index] = Node { end, next, keys, ..self.nodes[index] };
         Ok(())
     }
 
     #[inline(always)]
-    fn key(&mut self) -> Result<(), JsonError> {
+    fn key(&mut self) -> Result<u32, JsonError> {
         if self.peek() != Some(b'"') {
             return Err(self.unexpected());
         }
-        self.string()?;
-        if self.eat(b':') { Ok(()) } else { Err(self.unexpected()) }
+        let start = self.at + 1;
+        let is_plain = self.string()?;
+        let key = &self.bytes[start..self.at - 1];
+        let bits = if is_plain || !key.contains(&b'\\') { key_bit(key) } else { ANY_KEY };
+        if self.eat(b':') { Ok(bits) } else { Err(self.unexpected()) }
     }
 
+    /// True if it is certain that the string has no escapes.
     #[inline(always)]
-    fn string(&mut self) -> Result<(), JsonError> {
-        let mut from = self.at + 1;
-        loop {
-            let quote = from + find_quote(&self.bytes[from..]).ok_or(JsonError::Truncated)?;
-            let backslashes = self.bytes[..quote].iter().rev().take_while(|b| **b == b'\\');
-            if backslashes.count() % 2 == 0 {
-                self.leaf(quote + 1);
-                return Ok(());
-            }
-            from = skip_escaped_quotes(self.bytes, quote + 1);
-        }
+    fn string(&mut self) -> Result<bool, JsonError> {
+        let from = self.at + 1;
+        let short = short_and_plain(&self.bytes[from..]).map(|len| from + len);
+        let quote = short.or_else(|| closing_quote(self.bytes, from));
+        self.leaf(quote.ok_or(JsonError::Truncated)? + 1);
+        Ok(short.is_some())
     }
 
     fn scalar(&mut self) -> Result<(), JsonError> {
@@ -145,30 +159,43 @@ impl Scanner<'_> {
     }
 }
 
-/// Most strings are keys of a few bytes, for which one word of arithmetic beats a call to memchr.
+/// Each of 16 bytes compared with `byte`.
 #[inline(always)]
-fn find_quote(bytes: &[u8]) -> Option<usize> {
-    const ONES: u128 = u128::MAX / 255;
-    if let Some(head) = bytes.first_chunk() {
-        let zero_at_quote = u128::from_le_bytes(*head) ^ (ONES * u128::from(b'"'));
-        let hits = zero_at_quote.wrapping_sub(ONES) & !zero_at_quote & (ONES << 7);
-        if hits != 0 {
-            return Some(hits.trailing_zeros() as usize / 8);
+fn are(bytes: &[u8; 16], byte: u8) -> u8x16 {
+    u8x16::from_array(*bytes).simd_eq(u8x16::splat(byte))
+}
+
+/// The length of a string that ends within 16 bytes and has no escapes, as nearly every key does.
+#[inline(always)]
+fn short_and_plain(bytes: &[u8]) -> Option<usize> {
+    let head = bytes.first_chunk()?;
+    let len = (are(head, b'"') | are(head, b'\\')).to_bitmask().trailing_zeros() as usize;
+    (*head.get(len)? == b'"').then_some(len)
+}
+
+fn closing_quote(bytes: &[u8], mut from: usize) -> Option<usize> {
+    loop {
+        let quote = from + memchr::memchr(b'"', &bytes[from..])?;
+        if bytes[..quote].iter().rev().take_while(|b| **b == b'\\').count() % 2 == 0 {
+            return Some(quote);
         }
+        from = skip_escaped_quotes(bytes, quote + 1);
     }
-    memchr::memchr(b'"', bytes)
 }
 
 /// Skips whole blocks in which every quote follows exactly one backslash. Source code has such a
 /// quote every few dozen bytes, and stopping at each would be most of the cost of a request.
 fn skip_escaped_quotes(bytes: &[u8], mut from: usize) -> usize {
     const BLOCK: usize = 64;
-    while let Some(window) = bytes[from - 2..].first_chunk::<{ BLOCK + 2 }>() {
-        // Free of branches, so that the compiler compares many bytes at once.
-        let may_close = |at: usize| {
-            (window[at + 2] == b'"') & ((window[at + 1] != b'\\') | (window[at] == b'\\'))
-        };
-        if (0..BLOCK).fold(false, |found, at| found | may_close(at)) {
+    #[inline(always)]
+    fn may_close<const AT: usize>(window: &[u8; BLOCK + 2]) -> u8x16 {
+        let back = |by: usize| window[AT + 2 - by..].first_chunk().unwrap_or(&[0; 16]);
+        are(back(0), b'"') & (!are(back(1), b'\\') | are(back(2), b'\\'))
+    }
+    while let Some(it) = bytes[from - 2..].first_chunk() {
+        if (may_close::<0>(it) | may_close::<16>(it) | may_close::<32>(it) | may_close::<48>(it))
+            .any()
+        {
             break;
         }
         from += BLOCK;

@@ -12,7 +12,7 @@ const PARENT: &str = "b7ad6b7169203331";
 async fn traced(reply: Script) -> (Rig, Simulator) {
     let collector = Simulator::start().unwrap();
     collector.respond_with(move |_| Some(reply.clone().into()));
-    let endpoint = collector.url().replace("/v1", "");
+    let endpoint = collector.url().replace("/v1", "").replace("//", "//user:pa%20ss@");
     (Rig::start(&format!("telemetry.otlp_endpoint = '{endpoint}'")).await, collector)
 }
 
@@ -38,6 +38,7 @@ async fn a_turn_joins_the_clients_trace_with_no_conversation_text() {
     let mut spans = Vec::new();
     for batch in collector.requests() {
         assert_eq!(batch.uri.path(), "/v1/traces");
+        assert_eq!(batch.header("authorization"), Some("Basic dXNlcjpwYSBzcw=="));
         assert!(!batch.json().to_string().contains("private"));
         let sent = &batch.json()["resourceSpans"][0]["scopeSpans"][0]["spans"];
         spans.extend(sent.as_array().unwrap().iter().cloned());
