@@ -69,6 +69,8 @@ impl Conversation {
 
     /// Returns the turn that had to make room. Pinned ones never displace the latest routed turn.
     fn push(&mut self, turn: Turn) -> Option<Turn> {
+        // A turn is most of a conversation's memory, and many conversations have only one.
+        self.turns.reserve_exact(1);
         self.turns.push_back(turn);
         let is_spared = self.turns.iter().rposition(|it| it.intent.pin.is_none()) == Some(0);
         (self.turns.len() > KEPT_TURNS).then(|| self.turns.remove(is_spared.into()))?

@@ -20,9 +20,8 @@ use crate::{
     admin::{Admin, ui},
     config::{Settings, Sources},
     domain::{Api, ErrorClass},
-    proxy::{OpenError, Proxy, Refusal, Response},
+    proxy::{Holding, OpenError, Proxy, Refusal, Response},
     store::keys::FixedKeys,
-    upstream::Holding,
 };
 
 /// One thread relays thousands of streams; more than this would only add connection pools.

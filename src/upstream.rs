@@ -6,18 +6,17 @@ mod candidate;
 mod connections;
 mod connector;
 mod headers;
-mod holding;
+mod http1;
 mod models;
 
 use std::{collections::HashMap, sync::Arc};
 
 pub use ask::{Ask, Asked, repair_helped};
-pub use body::{ReplyBody, broken_connection, read_body};
+pub use body::{broken_connection, discard_tail, read_body};
 pub use candidate::{CallerAuth, Candidate};
-pub use connections::Connections;
+pub use connections::{Connections, ReplyBody};
 pub use connector::{CaFileError, install_crypto};
 pub use headers::{authorization, pass_to_client, pass_to_provider};
-pub use holding::Holding;
 use http::HeaderMap;
 use parking_lot::RwLock;
 use url::Url;

@@ -201,7 +201,7 @@ impl Holding<'_> {
 }
 
 /// The next piece of a provider's body: a frame, an error, or its end.
-pub(super) type Frame = Option<Result<http_body::Frame<Bytes>, hyper::Error>>;
+pub(super) type Frame = Option<Result<http_body::Frame<Bytes>, axum::BoxError>>;
 
 /// Feeds a reader. A broken connection matters only if the answer was not yet whole.
 pub(super) fn feed(
@@ -214,7 +214,7 @@ pub(super) fn feed(
         None => reader.finish(now),
         Some(Err(error)) => reader.finish(now).map_err(|mut broken| {
             if matches!(broken.failure.class, ErrorClass::Connection | ErrorClass::Empty) {
-                broken.failure = broken_connection(&error);
+                broken.failure = broken_connection(&*error);
             }
             broken
         }),

@@ -21,6 +21,7 @@ use super::{
 };
 use crate::{
     domain::{Api, ErrorClass, StepKind, Timestamp},
+    upstream::discard_tail,
     wire::{
         error::{self, Failure},
         notice::{self, Injector},
@@ -243,6 +244,11 @@ impl Drop for Relay {
     fn drop(&mut self) {
         if let Some((meter, mut witness)) = self.watch.take() {
             witness.conclude(&meter);
+            if let Rest::Body(body) = std::mem::take(&mut self.rest)
+                && meter.is_complete()
+            {
+                discard_tail(body);
+            }
         }
     }
 }

@@ -6,13 +6,12 @@ use axum::body::Body;
 use http::request::Parts;
 
 use super::{
-    Caller, Proxy, Refusal, Response,
+    Caller, Holding, Proxy, Refusal, Response,
     limits::{Limiter, Slot},
 };
 use crate::{
     domain::Timestamp,
     telemetry::{RequestId, Served, Span, Subject, TraceContext},
-    upstream::Holding,
 };
 
 /// What a request's log lines and spans are filed under.

@@ -1,58 +1,17 @@
-//! Bodies to and from providers.
+//! Reading a provider's reply.
 
-use std::{
-    convert::Infallible,
-    error::Error,
-    pin::Pin,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{error::Error, time::Duration};
 
 use bytes::Bytes;
-use http_body::{Body, Frame, SizeHint};
+use http_body::Body;
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 
-use super::{Holding, connections::Lease};
-use crate::{
-    domain::ErrorClass,
-    wire::{error::Failure, splice::Spliced},
-};
+use super::ReplyBody;
+use crate::{domain::ErrorClass, wire::error::Failure};
 
 /// Room for generated images and large batches of embeddings.
 const MAX_REPLY_BYTES: usize = 128 << 20;
-
-/// Sends segments as they are, with a `Content-Length`, and frees each once it is written.
-pub(super) struct Segments(std::vec::IntoIter<Bytes>);
-
-impl Segments {
-    pub(super) fn new(body: Spliced) -> Self {
-        Self(body.into_segments().into_iter())
-    }
-}
-
-impl Body for Segments {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        _: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        Poll::Ready(self.0.next().map(|segment| Ok(Frame::data(segment))))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.0.len() == 0
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.0.as_slice().iter().map(|it| it.len() as u64).sum())
-    }
-}
-
-/// A reply's body, which keeps its connection until it is dropped.
-pub type ReplyBody = Holding<Incoming, Lease>;
+const TAIL_LIMIT: Duration = Duration::from_secs(1);
 
 /// Names the innermost cause, which is the one a person can act on.
 pub fn broken_connection(error: &(dyn Error + 'static)) -> Failure {
@@ -70,7 +29,7 @@ pub async fn read_body(mut body: ReplyBody, idle: Duration) -> Result<Bytes, Fai
             break;
         };
         let chunk =
-            frame.map_err(|error| broken_connection(&error))?.into_data().unwrap_or_default();
+            frame.map_err(|error| broken_connection(&*error))?.into_data().unwrap_or_default();
         length += chunk.len();
         if length > MAX_REPLY_BYTES {
             let message = format!("the provider's reply is over {} MiB", MAX_REPLY_BYTES >> 20);
@@ -79,4 +38,13 @@ pub async fn read_body(mut body: ReplyBody, idle: Duration) -> Result<Bytes, Fai
         chunks.push(chunk);
     }
     Ok(if chunks.len() == 1 { chunks.swap_remove(0) } else { chunks.concat().into() })
+}
+
+/// Waits a moment for the end of a reply whose answer is whole, so that its connection can be kept.
+pub fn discard_tail(mut body: ReplyBody) {
+    let read = async move { while let Some(Ok(_)) = body.frame().await {} };
+    // There is no runtime while a worker thread is stopping.
+    if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+        runtime.spawn(tokio::time::timeout(TAIL_LIMIT, read));
+    }
 }

@@ -1,22 +1,26 @@
 //! Sends requests on kept connections. Each thread has its own, so that none waits on another.
-//!
-//! A general client would parse the URL, clone its connector and hash its pool key on every call,
-//! which is a tenth of the cost of a small request.
 
-use std::{cell::RefCell, sync::Arc, time::Duration};
+use std::{
+    cell::RefCell,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
 
 use axum::BoxError;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, header};
-use hyper::client::conn::http1::{self, SendRequest};
+use http_body::{Body, Frame};
 use parking_lot::Mutex;
-use tokio::{task::AbortHandle, time::Instant};
+use tokio::time::Instant;
 use url::{Position, Url};
 
 use super::{
-    body::{ReplyBody, Segments, broken_connection},
+    broken_connection,
     connector::{CaFileError, Connector, Origin},
     headers::introduce,
+    http1::{Connection, Reading},
 };
 use crate::{
     config::Config,
@@ -45,31 +49,32 @@ struct Pool {
 
 thread_local!(static POOLS: RefCell<Vec<Arc<Pool>>> = const { RefCell::new(Vec::new()) });
 
-/// Closes when dropped.
-struct Connection {
-    sender: SendRequest<Segments>,
-    task: AbortHandle,
-}
-
-impl Drop for Connection {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
-}
-
-/// Gives a connection back when dropped. hyper closes one whose reply was not read to its end.
-pub struct Lease {
+/// Gives its connection back as soon as it has been read, and closes it if dropped before that.
+pub struct ReplyBody {
     pool: Arc<Pool>,
-    connection: Option<Connection>,
+    reading: Option<Box<Reading>>,
 }
 
-impl Drop for Lease {
-    fn drop(&mut self) {
-        let mut idle = self.pool.idle.lock();
-        if idle.len() == MAX_IDLE_PER_ORIGIN {
-            idle.remove(0);
+impl Body for ReplyBody {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let Some(reading) = &mut self.reading else { return Poll::Ready(None) };
+        let data = ready!(reading.poll_data(context))?;
+        if let Some(connection) =
+            self.reading.take_if(|it| it.has_ended()).and_then(|it| it.finish())
+        {
+            self.pool.keep(connection);
         }
-        idle.extend(self.connection.take().map(|it| (Instant::now(), it)));
+        Poll::Ready(data.map(|data| Ok(Frame::data(data))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.reading.is_none()
     }
 }
 
@@ -86,26 +91,17 @@ impl Connections {
         headers: HeaderMap,
         body: Spliced,
     ) -> Result<Response<ReplyBody>, Failure> {
-        let broken = |error: BoxError| broken_connection(&*error);
-        let pool = self.pool(url).map_err(broken)?;
-        let mut request = pool.request(url, headers, body).map_err(broken)?;
-        loop {
-            let (mut connection, is_new) = match pool.take_idle() {
-                Some(connection) => (connection, false),
-                None => (Box::pin(pool.connect()).await.map_err(broken)?, true),
+        let call = async {
+            let pool = self.pool(url)?;
+            let request = pool.request(url, headers, body.len())?;
+            let connection = match pool.take_idle() {
+                Some(connection) => connection,
+                None => Connection::new(Box::pin(self.0.connect(&pool.origin)).await?),
             };
-            match connection.sender.try_send_request(request).await {
-                Ok(response) => {
-                    let lease = Lease { pool, connection: Some(connection) };
-                    return Ok(response.map(|body| ReplyBody::new(body, lease)));
-                }
-                // The server had closed a kept connection, and nothing was sent.
-                Err(mut error) => match error.take_message().filter(|_| !is_new) {
-                    Some(unsent) => request = unsent,
-                    None => return Err(broken_connection(error.error())),
-                },
-            }
-        }
+            let reply = connection.call(request, &body.into_segments()).await?;
+            Ok(reply.map(|reading| ReplyBody { pool, reading: Some(reading.into()) }))
+        };
+        call.await.map_err(|error: BoxError| broken_connection(&*error))
     }
 
     /// For the router's own calls to what is not a model provider.
@@ -146,8 +142,8 @@ impl Pool {
         &self,
         url: &Url,
         mut headers: HeaderMap,
-        body: Spliced,
-    ) -> Result<Request<Segments>, BoxError> {
+        body_bytes: usize,
+    ) -> Result<Request<()>, BoxError> {
         headers.entry(header::HOST).or_insert_with(|| self.host.clone());
         let path = &url[Position::BeforePath..Position::AfterQuery];
         let target = match self.origin.forwarding_proxy() {
@@ -158,8 +154,11 @@ impl Pool {
                 format!("http://{}{path}", self.host.to_str()?).parse()?
             }
         };
-        let method = if body.is_empty() { Method::GET } else { Method::POST };
-        let mut request = Request::new(Segments::new(body));
+        let method = if body_bytes == 0 { Method::GET } else { Method::POST };
+        if body_bytes > 0 {
+            headers.insert(header::CONTENT_LENGTH, body_bytes.into());
+        }
+        let mut request = Request::new(());
         (*request.method_mut(), *request.uri_mut()) = (method, target);
         *request.headers_mut() = headers;
         Ok(request)
@@ -167,25 +166,23 @@ impl Pool {
 
     fn take_idle(&self) -> Option<Connection> {
         let mut idle = self.idle.lock();
-        while idle.pop_if(|(_, it)| it.sender.is_closed()).is_some() {}
-        // One that was given back a moment ago may not have finished with its reply.
-        let latest = idle.iter().rposition(|(_, it)| it.sender.is_ready())?;
-        Some(idle.remove(latest).1)
+        std::iter::from_fn(|| idle.pop()).find_map(|(_, mut it)| it.is_quiet().then_some(it))
     }
 
-    async fn connect(&self) -> Result<Connection, BoxError> {
-        let socket = self.connector.connect(&self.origin).await?;
-        let (sender, connection) = http1::handshake(socket).await?;
-        Ok(Connection { sender, task: tokio::spawn(connection).abort_handle() })
+    fn keep(&self, connection: Connection) {
+        let mut idle = self.idle.lock();
+        if idle.len() < MAX_IDLE_PER_ORIGIN {
+            idle.push((Instant::now(), connection));
+        }
     }
 }
 
-/// Closes connections that have been idle too long, and forgets the pool once it is out of use.
+/// Closes connections that are dead or have been idle too long, and forgets the pool once it is out of use.
 async fn sweep(pool: Arc<Pool>) {
     loop {
         tokio::time::sleep(SWEEP_EVERY).await;
         let mut idle = pool.idle.lock();
-        idle.retain(|(since, it)| since.elapsed() < KEEP_IDLE && !it.sender.is_closed());
+        idle.retain_mut(|(since, it)| since.elapsed() < KEEP_IDLE && it.is_quiet());
         // Held by the thread's list and by this task alone.
         if idle.is_empty() && Arc::strong_count(&pool) <= 2 {
             return POOLS.with_borrow_mut(|pools| pools.retain(|it| !Arc::ptr_eq(it, &pool)));

@@ -13,6 +13,7 @@ use hyper_util::client::{
     legacy::connect::{HttpConnector, proxy::Tunnel},
     proxy::matcher::{Intercept, Matcher},
 };
+use hyper_util::rt::TokioIo;
 use rustls::{
     ClientConfig,
     crypto::CryptoProvider,
@@ -22,6 +23,7 @@ use rustls_platform_verifier::Verifier;
 use tower::ServiceExt;
 use url::{Position, Url};
 
+use super::http1::Socket;
 use crate::config::{Config, is_loopback};
 
 /// Probes keep NATs from forgetting a quiet stream, and find a connection that a laptop slept through.
@@ -34,9 +36,6 @@ pub struct CaFileError {
     path: PathBuf,
     cause: String,
 }
-
-pub(super) trait Socket: hyper::rt::Read + hyper::rt::Write + Send + Unpin {}
-impl<T: hyper::rt::Read + hyper::rt::Write + Send + Unpin> Socket for T {}
 
 /// A scheme, host and port, and the way there.
 pub(super) struct Origin {
@@ -115,18 +114,19 @@ impl Connector {
     async fn open(&self, origin: &Origin) -> Result<Box<dyn Socket>, BoxError> {
         let first_hop = origin.proxy.as_ref().map_or(&origin.uri, Intercept::uri).clone();
         if !is_secure(&origin.uri) && first_hop.scheme() == Some(&Scheme::HTTP) {
-            return Ok(Box::new(self.tcp.clone().oneshot(first_hop).await?));
+            return Ok(Box::new(self.tcp.clone().oneshot(first_hop).await?.into_inner()));
         }
         let tls = self.tls.get_or_init(|| self.tls_config()).clone()?;
         let direct = HttpsConnector::from((self.tcp.clone(), tls.clone()));
         let Some(proxy) = origin.proxy.as_ref().filter(|_| is_secure(&origin.uri)) else {
-            return Ok(Box::new(direct.oneshot(first_hop).await?));
+            return Ok(Box::new(TokioIo::new(direct.oneshot(first_hop).await?)));
         };
         let mut tunnel = Tunnel::new(first_hop, direct);
         if let Some(credentials) = proxy.basic_auth() {
             tunnel = tunnel.with_auth(credentials.clone());
         }
-        Ok(Box::new(HttpsConnector::from((tunnel, tls)).oneshot(origin.uri.clone()).await?))
+        let secure = HttpsConnector::from((tunnel, tls)).oneshot(origin.uri.clone()).await?;
+        Ok(Box::new(TokioIo::new(secure)))
     }
 
     fn tls_config(&self) -> Result<Arc<ClientConfig>, rustls::Error> {

@@ -51,8 +51,10 @@ pub fn pass_to_provider(client: &HeaderMap, candidate: &Candidate, translated: b
             || stays_with_router(text)
             || of_clients_account && !candidate.is_forwarded()
             || of_clients_api && translated)
+            // A clone would hold on to the client's whole read buffer for as long as the reply lasts.
+            && let Ok(copy) = HeaderValue::from_bytes(value.as_bytes())
         {
-            headers.append(name, value.clone());
+            headers.append(name, copy);
         }
     }
     headers

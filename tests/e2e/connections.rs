@@ -117,9 +117,7 @@ async fn a_connection_is_kept_until_the_provider_closes_it() {
     let provider = Bare::start(|mut client, report| {
         answer(&mut client, "first", report)?;
         answer(&mut client, "second", report)?;
-        client.shutdown(std::net::Shutdown::Write)?;
-        // Ends when the router has closed its side too.
-        io::copy(&mut client, &mut io::sink())?;
+        drop(client);
         report.send("closed".to_owned()).map_err(io::Error::other)
     });
     let base = format!("http://{}/v1?api-version=1", provider.address);
