@@ -33,7 +33,7 @@ pub use section::{Lead, MARKER, Stance, Step, add_inserts};
 pub use task::{Summary, Task, WorkerSpend};
 
 use crate::{
-    config::{Delegation, DelegationTool, Orchestration, Switch},
+    config::{Delegation, Orchestration, Switch},
     domain::{Action, Tier, Verdict},
     wire::{
         history,
@@ -51,15 +51,14 @@ pub fn offered<'a>(request: &Request, delegation: &'a Delegation) -> Option<&'a 
     }
     request.tools().find_map(|tool| {
         let known = delegation.tool(|name| tool.name.is(name))?;
-        takes_a_job(tool, known).then_some(known.name.as_str())
+        known.fits(|argument| takes(tool, argument)).then_some(known.name.as_str())
     })
 }
 
-fn takes_a_job(tool: Tool<'_>, known: &DelegationTool) -> bool {
+fn takes(tool: Tool<'_>, argument: &str) -> bool {
     let definition = tool.json.get("function").or(tool.json);
     let schema = definition.get("parameters").or(definition.get("input_schema"));
-    let takes = |name: &String| schema.get("properties").get(name).exists();
-    known.arguments.is_empty() || known.arguments.iter().any(takes)
+    schema.get("properties").get(argument).exists()
 }
 
 /// Whether a turn that was just decided orchestrates. Not for workers or side calls.
@@ -81,12 +80,16 @@ pub fn enters(
 
 /// Whether a reply with these calls gives work to a worker.
 pub fn delegates(calls: &[ToolCall], delegation: &Delegation) -> bool {
-    calls.iter().any(|call| delegation.delegates(|name| call.name == name))
+    calls.iter().any(|call| workers::gives_work(call, delegation))
 }
 
 /// Removes the tools that give work to workers. Those that only wait for one remain.
 pub fn remove_tools(splice: &mut Splice<'_>, request: &Request, delegation: &Delegation) -> bool {
-    history::remove_tools(splice, request, |name| delegation.delegates(|known| name.is(known)))
+    let gives_work = |tool: &Tool<'_>| {
+        delegation.delegates(|name| tool.name.is(name), |argument| takes(*tool, argument))
+    };
+    let names: Vec<_> = request.tools().filter(gives_work).map(|tool| tool.name.as_str()).collect();
+    history::remove_tools(splice, request, |name| names.contains(&name.as_str()))
 }
 
 #[cfg(test)]

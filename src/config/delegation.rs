@@ -8,7 +8,7 @@ const BUILT_IN: &str = include_str!("../../config/clients/delegation.toml");
 #[serde(deny_unknown_fields)]
 pub struct Delegation {
     pub tools: Vec<DelegationTool>,
-    pub follow_ups: Vec<String>,
+    pub follow_ups: Vec<DelegationTool>,
     pub receipts: Vec<String>,
     pub failure_openings: Vec<String>,
     pub failure_fields: Vec<String>,
@@ -17,7 +17,7 @@ pub struct Delegation {
     pub reports: Vec<ReportFormat>,
 }
 
-/// A tool that starts workers.
+/// A tool that gives work to workers.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct DelegationTool {
@@ -25,6 +25,13 @@ pub struct DelegationTool {
     /// It must take one of these. Empty if the name is enough.
     pub arguments: Vec<String>,
     pub batches: Vec<String>,
+}
+
+impl DelegationTool {
+    /// Whether a tool of this name is this one, going by the arguments that it `has`.
+    pub fn fits(&self, has: impl Fn(&str) -> bool) -> bool {
+        self.arguments.is_empty() || self.arguments.iter().any(|name| has(name))
+    }
 }
 
 /// How a background worker's end is told to its parent.
@@ -59,8 +66,9 @@ impl Delegation {
         self.tools.iter().find(|tool| is_named(&tool.name))
     }
 
-    /// Whether the name that passes the test gives work to a worker, new or not.
-    pub fn delegates(&self, is_named: impl Fn(&str) -> bool) -> bool {
-        self.tool(&is_named).is_some() || self.follow_ups.iter().any(|name| is_named(name))
+    /// Whether the tool with such a name and arguments gives work to a worker, new or not.
+    pub fn delegates(&self, is_named: impl Fn(&str) -> bool, has: impl Fn(&str) -> bool) -> bool {
+        self.tool(&is_named).is_some()
+            || self.follow_ups.iter().any(|tool| is_named(&tool.name) && tool.fits(&has))
     }
 }

@@ -127,7 +127,7 @@ impl Task {
     /// Notes a reply that went to the client: its calls so far, and its text.
     pub fn relayed(&mut self, calls: &[ToolCall], text: &str, known: &Delegation) {
         self.relayed.clear();
-        for call in calls.iter().filter(|call| known.delegates(|name| call.name == name)) {
+        for call in calls.iter().filter(|call| workers::gives_work(call, known)) {
             let name = reports::name(&call.id);
             let same = self.jobs.iter().chain(&self.relayed).filter(|it| it.call.name == name);
             let repeat = same.map(|it| it.call.repeat + 1).max().unwrap_or(0);

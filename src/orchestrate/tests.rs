@@ -166,3 +166,22 @@ fn waiting_is_not_delegating_and_its_tool_remains() {
     let sent: Value = serde_json::from_slice(&splice.finish().to_bytes()).unwrap();
     assert_eq!(sent["tools"][0]["tools"], json!([{"name": "wait_agent"}]));
 }
+
+#[test]
+fn a_message_is_more_work_only_if_it_is_for_a_worker() {
+    for (&api, (argument, is_work)) in
+        Api::ALL.iter().flat_map(|api| [("agent_id", true), ("channel", false)].map(|it| (api, it)))
+    {
+        let arguments = json!({argument: "a", "message": "Go on."});
+        let relayed = ToolCall { arguments: arguments.to_string(), ..call("1", "send_message") };
+        assert_eq!(delegates(&[relayed], &KNOWN), is_work);
+
+        let mut client = Client::new(api, "hi");
+        client.exchange("send_message", &arguments, &[("1", "sent")]);
+        assert_eq!(client.step(&mut Task::new(true)).rounds, u32::from(is_work));
+
+        let tool = json!({"name": "send_message", "parameters": {"properties": {argument: {}}}});
+        let request = parse(Api::Responses, &json!({"tools": [tool]}));
+        assert_eq!(remove_tools(&mut Splice::new(request.document()), &request, &KNOWN), is_work);
+    }
+}

@@ -10,6 +10,7 @@ use crate::{
     config::{Delegation, ReportFormat},
     wire::{
         json::{Json, Parser, unescape},
+        reply::ToolCall,
         request::{Part, Request, Role},
     },
 };
@@ -41,6 +42,14 @@ impl Job {
     fn is_open(&self) -> bool {
         matches!(self.state, Some(State::Pending | State::Unknown))
     }
+}
+
+pub(super) fn gives_work(call: &ToolCall, delegation: &Delegation) -> bool {
+    delegation.delegates(|name| call.name == name, |key| has_key(&call.arguments, key))
+}
+
+fn has_key(arguments: &str, key: &str) -> bool {
+    Parser::default().parse(arguments.as_bytes()).is_ok_and(|it| it.get(key).exists())
 }
 
 /// The jobs of one call to the tool that passes `is_named`. `arguments` is read only for a tool
@@ -124,7 +133,8 @@ impl<'a> Reading<'a> {
         if let Some(format) = delegation.reports.iter().find(|it| waits_with(it, name)) {
             self.awaited.push((id, Awaited::Wait(format)));
         }
-        if !delegation.delegates(|known| name.is(known)) {
+        let text = || arguments.as_str().unwrap_or(String::from_utf8_lossy(arguments.raw()));
+        if !delegation.delegates(|known| name.is(known), |key| has_key(&text(), key)) {
             return;
         }
         let hash = reports::name(&id.as_str().unwrap_or_default());
@@ -141,7 +151,6 @@ impl<'a> Reading<'a> {
         if earlier.iter().any(is_its) {
             self.jobs.extend(earlier.extract_if(.., |job| is_its(job)));
         } else {
-            let text = || arguments.as_str().unwrap_or(String::from_utf8_lossy(arguments.raw()));
             self.jobs.extend(jobs_of((call, round), |known| name.is(known), text, delegation));
         }
         self.jobs.truncate(MAX_WORKERS);
