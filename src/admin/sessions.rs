@@ -72,7 +72,7 @@ pub(super) async fn one(
     Path(name): Path<String>,
     Query(whose): Query<Whose>,
 ) -> Answer<Session> {
-    let handle = shared.session(&rights, &whose, &name)?;
+    let handle = shared.session(&rights, &whose, &name).await?;
     Ok(Json(shared.proxy.session(&handle).await))
 }
 
@@ -113,7 +113,7 @@ pub(super) async fn control(
     Query(whose): Query<Whose>,
     Body(patch): Body<Patch>,
 ) -> Answer<Session> {
-    let (proxy, handle) = (&shared.proxy, shared.session(&rights, &whose, &name)?);
+    let (proxy, handle) = (&shared.proxy, shared.session(&rights, &whose, &name).await?);
     let (settings, owner) = (proxy.settings(), proxy.owner(&handle));
     let commands = [
         patch.mode.flatten().map(Command::Mode),
@@ -137,9 +137,9 @@ pub(super) async fn control(
 }
 
 impl Shared {
-    fn session(&self, rights: &Rights, whose: &Whose, name: &str) -> Result<Handle, Error> {
+    async fn session(&self, rights: &Rights, whose: &Whose, name: &str) -> Result<Handle, Error> {
         let key = rights.scope(whose.key.as_deref())?;
-        let mut found = self.proxy.sessions_named(key.as_deref(), name);
+        let mut found = self.proxy.sessions_named(key.as_deref(), name).await;
         if found.len() > 1 {
             return Err(Error::conflict("several keys have a session of this name: pass `key`"));
         }

@@ -42,7 +42,7 @@ pub(super) async fn status(
     let filter = rights.filter(&period)?;
     let key = filter.key.as_deref();
     let mut sessions = match &wanted.session {
-        Some(name) => proxy.sessions_named(key, name),
+        Some(name) => proxy.sessions_named(key, name).await,
         None => proxy.recent_sessions(key),
     };
     sessions.truncate(wanted.limit.unwrap_or(10).min(MAX_SESSIONS));

@@ -204,6 +204,13 @@ impl Conversations {
         }
     }
 
+    /// Takes in what other replicas know of these conversations.
+    pub async fn refresh(&self, ids: Vec<Id>) {
+        if let Some(replica) = self.replica() {
+            replica.pull_ids(ids).await;
+        }
+    }
+
     /// The conversations that this replica has seen, latest first. No key means every key.
     pub fn recent(&self, key: Option<&str>, limit: usize) -> Vec<Handle> {
         let found = self.0.table.lock().live(key).flat_map(|it| it.take(limit)).cloned().collect();

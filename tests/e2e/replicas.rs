@@ -10,6 +10,7 @@ use futures_util::{
     future::{join, join_all},
     stream,
 };
+use serde_json::{Value, json};
 use servers::Site;
 use shift_router::{
     domain::{Api, NanoUsd, Tier, Usage},
@@ -85,7 +86,7 @@ fn script_provider(rig: &Rig) {
             let smart = last.text.rfind("SIM_SMART") > last.text.rfind("SIM_FAST");
             Answer::verdict(if smart { Tier::Smart } else { Tier::Fast }, 0.95, "scripted")
         } else if last.results.is_empty() {
-            Answer::call("read", serde_json::json!({"path": "a.rs"}))
+            Answer::call("read", json!({"path": "a.rs"}))
         } else {
             Answer::text("done")
         };
@@ -214,6 +215,26 @@ async fn stopping_redis_then_postgres_then_a_replica_fails_no_request_and_loses_
     }
     let more = assert_each_turn_is_judged_once(&rig, agents(0..24, &key)).await;
     assert_ledger_reconciles(&rig, requests.get() + more).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server, nginx and PostgreSQL's programs on PATH"]
+async fn a_session_is_seen_and_steered_through_a_replica_that_never_served_it() {
+    let mut cluster = Cluster::start().await;
+    let (rig, [serving, other]) = (&mut cluster.rig, cluster.site.replicas);
+    let (key, admin) = (rig.add_key("ann", Limits::default()).await, rig.add_admin_key().await);
+    let mut agent = Agent::new(Api::Chat, false).header("x-api-key", &key).session("work");
+    rig.front = serving;
+    assert_eq!(agent.say(rig, "Hello.").await.served(), "200 sim/small");
+
+    rig.front = other;
+    let force = || rig.admin_as(&admin, "PATCH /sessions/work", json!({"force": "smart"}));
+    eventually(async || force().await.0 == 200).await;
+    rig.front = serving;
+    assert_eq!(agent.say(rig, "Again.").await.served(), "200 sim/large");
+    rig.front = other;
+    let (_, session) = rig.admin_as(&admin, "GET /sessions/work", Value::Null).await;
+    assert_eq!((&session["force"], &session["route"]), (&Value::Null, &json!("sim/large")));
 }
 
 #[tokio::test]

@@ -11,7 +11,11 @@ use crate::{
     conversation::Conversation,
     domain::{AuditRecord, DecisionRecord, Gear, Id, NanoUsd, Route, Tier, Timestamp},
     proxy::{Caller, Proxy},
-    store::{conversations::Handle, dollars, ledger::Figures},
+    store::{
+        conversations::Handle,
+        dollars,
+        ledger::{DecisionQuery, Figures, Filter},
+    },
 };
 
 /// How many conversations are looked through for sessions. Workers take up some.
@@ -70,8 +74,23 @@ impl Proxy {
     }
 
     /// The main conversation of each key's session of this name.
-    pub fn sessions_named(&self, key: Option<&str>, name: &str) -> Vec<Handle> {
+    pub async fn sessions_named(&self, key: Option<&str>, name: &str) -> Vec<Handle> {
+        if self.redis.is_some() {
+            let known = self.conversations.in_session(key, name);
+            let mut ids = self.lately_decided(key, name).await;
+            ids.extend(main_conversations(known).iter().map(Handle::id));
+            self.conversations.refresh(ids).await;
+        }
         main_conversations(self.conversations.in_session(key, name))
+    }
+
+    /// A session's conversations by the ledger, which also knows of those that other replicas served.
+    async fn lately_decided(&self, key: Option<&str>, name: &str) -> Vec<Id> {
+        let filter = Filter { key: key.map(str::to_owned), ..Filter::default() };
+        let query = DecisionQuery { filter, session: Some(name.into()), ..Default::default() };
+        let page = timeout(LEDGER_PATIENCE, self.ledger.history().decisions(&query)).await;
+        let decisions = page.ok().and_then(Result::ok).into_iter().flat_map(|it| it.decisions);
+        decisions.map(|it| it.decision.conversation).collect()
     }
 
     /// The key whose limits bind a conversation.
@@ -87,6 +106,7 @@ impl Proxy {
     }
 
     pub async fn sessions(&self, handles: &[Handle]) -> Vec<Session> {
+        self.conversations.refresh(handles.iter().map(Handle::id).collect()).await;
         let mut sessions: Vec<_> = handles.iter().map(|handle| self.state_of(handle)).collect();
         self.add_spend(&mut sessions).await;
         sessions

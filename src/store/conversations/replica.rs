@@ -163,7 +163,7 @@ impl<'a> Replica<'a> {
         self.pull_ids(related).await;
     }
 
-    async fn pull_ids(self, mut ids: Vec<Id>) {
+    pub async fn pull_ids(self, mut ids: Vec<Id>) {
         ids.dedup();
         if ids.is_empty() {
             return;
