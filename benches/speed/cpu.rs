@@ -17,6 +17,7 @@ use crate::{
     process::{Process, command, installed, spare_port},
     provider::{Provider, one_event_of, paced, verdict, words},
     table::{Table, figure, median, share, under},
+    tls::{Secured, secure},
     traffic::{Shape, Traffic},
 };
 
@@ -174,24 +175,31 @@ pub async fn other_paths(options: &Options, provider: &Provider) -> Result<Table
     let in_api = |name, shape, api| Workload::new(name, Shape { api, ..shape });
     let orchestrated = Workload { tier: Tier::Smart, ..Workload::new("agent, on smart", agent) };
     let mut paths = vec![
-        (in_api("agent, Responses", agent, Api::Responses), Some((speaks, "responses"))),
-        (in_api("agent, Messages", agent, Api::Messages), Some((speaks, "messages"))),
-        (in_api("agent, chat to Messages", agent, Api::Chat), Some((speaks, "messages"))),
-        (in_api("stream, Responses", Shape::STREAM, Api::Responses), Some((speaks, "responses"))),
-        (in_api("stream, Messages to chat", Shape::STREAM, Api::Messages), None),
-        (orchestrated, None),
+        (in_api("agent, Responses", agent, Api::Responses), vec![(speaks, "responses")]),
+        (in_api("agent, Messages", agent, Api::Messages), vec![(speaks, "messages")]),
+        (in_api("agent, chat to Messages", agent, Api::Chat), vec![(speaks, "messages")]),
+        (in_api("stream, Responses", Shape::STREAM, Api::Responses), vec![(speaks, "responses")]),
+        (in_api("stream, Messages to chat", Shape::STREAM, Api::Messages), vec![]),
+        (orchestrated, vec![]),
     ];
+    let secured = secure(provider).await.map_err(|error| println!("TLS is missing: {error:#}\n"));
+    if let Ok(Secured { base_url, certificate, .. }) = &secured {
+        let certificate = certificate.to_str().context("the temporary folder's name")?;
+        let tls = vec![("PROVIDERS__SIM__BASE_URL", &**base_url), ("SERVER__CA_FILE", certificate)];
+        paths.push((Workload::new("agent, TLS to the provider", agent), tls.clone()));
+        paths.push((Workload::new("stream, TLS to the provider", Shape::STREAM), tls));
+    }
     let redis = redis().await.map_err(|error| println!("Redis is missing: {error:#}\n")).ok();
     if let Some((_, url)) = &redis {
-        let shared = Some(("STORE__CONVERSATIONS", url.as_str()));
+        let shared = vec![("STORE__CONVERSATIONS", url.as_str())];
         let no_header = Shape { session_header: false, ..agent };
-        paths.push((Workload::new("agent, Redis", agent), shared));
+        paths.push((Workload::new("agent, Redis", agent), shared.clone()));
         paths.push((Workload::new("agent, Redis, no session header", no_header), shared));
     }
     let columns = ["Workload", "CPU per request, µs", "First token, ms"];
     let mut table = Table::new("The router's other paths", columns);
-    for (workload, setting) in paths {
-        if let Some(cost) = alone(options, provider, &workload, setting.as_slice()).await? {
+    for (workload, settings) in paths {
+        if let Some(cost) = alone(options, provider, &workload, &settings).await? {
             table.row(&workload.name, [cost.cpu_us, cost.first_token_ms].map(figure));
         }
     }

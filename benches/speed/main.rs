@@ -13,6 +13,7 @@ mod process;
 mod provider;
 mod table;
 mod text;
+mod tls;
 mod traffic;
 
 use std::{path::PathBuf, time::Duration};

@@ -56,7 +56,7 @@ impl Peer {
     async fn try_start(self, options: &Options, origin: &str) -> Result<Contender> {
         let (home, port) = (TempDir::new()?, spare_port()?);
         let mut command = match self {
-            Self::Nginx => nginx(home.path(), origin, port),
+            Self::Nginx => nginx(home.path(), origin, &format!("listen 127.0.0.1:{port};")),
             Self::Sglang => sglang(&python(options)?, origin, port),
             Self::Switchyard => switchyard(&python(options)?, home.path(), origin, port),
         }?;
@@ -88,13 +88,13 @@ fn python(options: &Options) -> Result<PathBuf> {
     Ok(python)
 }
 
-fn run(command: &mut Command) -> Result<()> {
+pub fn run(command: &mut Command) -> Result<()> {
     let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(())
 }
 
-fn nginx(home: &Path, origin: &str, port: u16) -> Result<Command> {
+pub fn nginx(home: &Path, origin: &str, listen: &str) -> Result<Command> {
     let provider = origin.trim_start_matches("http://");
     let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
     let folders = folders.map(|name| format!("{name}_temp_path {name};")).join(" ");
@@ -106,7 +106,7 @@ fn nginx(home: &Path, origin: &str, port: u16) -> Result<Command> {
             access_log off; client_max_body_size 64m; client_body_buffer_size 16m;
             upstream provider {{ server {provider}; keepalive 256; }}
             server {{
-                listen 127.0.0.1:{port};
+                {listen}
                 location / {{
                     proxy_pass http://provider; proxy_http_version 1.1;
                     proxy_set_header Connection ""; proxy_buffering off;
