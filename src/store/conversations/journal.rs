@@ -1,27 +1,37 @@
 //! The records on disk: a line of JSON is appended for each change, the last line of a record
-//! counts, and the file is rewritten from memory once most of it is out of date.
+//! counts, and the file is rewritten once most of it is out of date. Several routers may share it.
 
 use std::{
     collections::HashMap,
-    fs::{self, File},
+    fs::{File, TryLockError},
     io::{self, BufRead, BufReader, BufWriter, Write},
+    num::NonZero,
     path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
+use lru::LruCache;
 use parking_lot::Mutex;
+use serde::Deserialize;
 use tempfile::NamedTempFile;
 
 use super::{
     Handle,
     handle::{Backlog, Destination},
-    record::{Identity, Record},
+    record::{Identity, LIFETIME, Record},
 };
-use crate::domain::Timestamp;
+use crate::{
+    domain::{Id, Timestamp},
+    store::database::create_private,
+};
 
 pub(super) const FILE_NAME: &str = "conversations.jsonl";
 const HEADER: &[u8] = br#"{"format":"shift-router conversations","version":1}"#;
 /// Below this many spare lines, a rewrite is not worth its cost.
 const SLACK: usize = 4096;
+/// How many records a rewrite keeps beyond this router's own.
+const MAX_OTHERS: NonZero<usize> = NonZero::new(10_000).expect("not zero");
+const LOCK_LIMIT: Duration = Duration::from_secs(2);
 
 pub(super) struct Journal {
     pub backlog: Backlog,
@@ -41,8 +51,10 @@ impl Journal {
     pub fn open(data_dir: &Path, now: Timestamp) -> (Self, Vec<(Identity, Record)>) {
         let path = data_dir.join(FILE_NAME);
         let mut latest = HashMap::new();
-        let lines = read(&path, |identity, record| {
+        let lines = read(&path, |line| {
+            let (identity, record): (Identity, Record) = serde_json::from_slice(&line)?;
             latest.insert(identity.id, (identity, record));
+            Ok(())
         });
         let mut records: Vec<_> = latest.into_values().filter(|it| !it.1.is_expired(now)).collect();
         records.sort_by_key(|(_, record)| record.seen);
@@ -69,60 +81,101 @@ impl Journal {
         if changed.is_empty() && !file.is_failing {
             return;
         }
-        let written = match file.room.checked_sub(changed.len()) {
+        let written = self.lock().and_then(|_lock| match file.room.checked_sub(changed.len()) {
             Some(room) if !file.is_failing && self.append(&changed).is_ok() => Ok(room),
-            _ => {
-                let all = everything();
-                self.rewrite(&all).map(|()| all.len() + SLACK)
-            }
-        };
+            _ => self.rewrite(everything()).map(|lines| lines + SLACK),
+        });
         if let (Err(error), false) = (&written, file.is_failing) {
             tracing::warn!(path = ?self.path, %error, "conversations are not being saved");
         }
         *file = FileState { is_failing: written.is_err(), room: written.unwrap_or(0) };
     }
 
-    fn append(&self, handles: &[Handle]) -> io::Result<()> {
-        write_lines(&File::options().append(true).open(&self.path)?, handles)
+    /// Keeps other routers from writing until it is dropped.
+    fn lock(&self) -> io::Result<File> {
+        let path = self.path.with_extension("lock");
+        create_private(&path)?;
+        let (file, began) = (File::options().write(true).open(path)?, Instant::now());
+        loop {
+            match file.try_lock() {
+                Err(TryLockError::WouldBlock) if began.elapsed() < LOCK_LIMIT => {
+                    std::thread::sleep(Duration::from_millis(5));
+                }
+                locked => return Ok(locked.map(|()| file)?),
+            }
+        }
     }
 
-    fn rewrite(&self, handles: &[Handle]) -> io::Result<()> {
-        let folder = self.path.parent().unwrap_or(Path::new("."));
-        fs::create_dir_all(folder)?;
+    fn append(&self, handles: &[Handle]) -> io::Result<()> {
+        write_lines(&File::options().append(true).open(&self.path)?, handles.iter().map(encode))
+    }
+
+    /// Returns how many lines the file now has.
+    fn rewrite(&self, mut own: Vec<Handle>) -> io::Result<usize> {
+        let others = self.written_by_others(&own);
+        own.retain(|handle| !others.contains(&handle.id()));
+        let count = others.len() + own.len();
         // It is made readable by its owner alone.
-        let mut file = NamedTempFile::new_in(folder)?;
+        let mut file = NamedTempFile::new_in(self.path.parent().unwrap_or(Path::new(".")))?;
         file.write_all(HEADER)?;
-        write_lines(file.as_file(), handles)?;
+        let others = others.into_iter().map(|(_, line)| Ok(line));
+        write_lines(file.as_file(), others.chain(own.iter().map(encode)))?;
         file.as_file().sync_data()?;
         file.persist(&self.path)?;
-        Ok(())
+        Ok(count)
+    }
+
+    /// The lines of records that this router does not hold, or holds as they were earlier.
+    fn written_by_others(&self, own: &[Handle]) -> LruCache<Id, Vec<u8>> {
+        #[derive(Deserialize)]
+        struct Named {
+            id: Id,
+        }
+        #[derive(Deserialize)]
+        struct Dated {
+            seen: Timestamp,
+        }
+        let own: HashMap<_, _> = own.iter().map(|it| (it.id(), it.seen())).collect();
+        let (mut others, now) = (LruCache::new(MAX_OTHERS), Timestamp::now());
+        // What cannot be read was reported when the file was opened.
+        let _ = read(&self.path, |line| {
+            let (Named { id }, Dated { seen }) = serde_json::from_slice(&line)?;
+            if own.get(&id).is_none_or(|ours| *ours < seen) && now.since(seen) <= LIFETIME {
+                others.put(id, line);
+            }
+            Ok(())
+        });
+        others
     }
 }
 
+/// A copy, since no request should wait on a record's lock while the disk is slow.
+fn encode(handle: &Handle) -> serde_json::Result<Vec<u8>> {
+    handle.view(|record| serde_json::to_vec(&(&handle.0.identity, record)))
+}
+
 /// The line break comes first, so that a line cut short by a crash spoils no other.
-fn write_lines(file: &File, handles: &[Handle]) -> io::Result<()> {
+fn write_lines(
+    file: &File,
+    lines: impl Iterator<Item = serde_json::Result<Vec<u8>>>,
+) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(64 * 1024, file);
-    for handle in handles {
-        // No request should wait on a record's lock while the disk is slow.
-        let line = handle.view(|record| serde_json::to_vec(&(&handle.0.identity, record)))?;
+    for line in lines {
         out.write_all(b"\n")?;
-        out.write_all(&line)?;
+        out.write_all(&line?)?;
     }
     out.flush()
 }
 
-/// Passes on every line that can be read, and returns how many there were if all could.
-fn read(path: &Path, mut take: impl FnMut(Identity, Record)) -> io::Result<usize> {
+/// Passes on every line, and returns how many there were if `take` could read them all.
+fn read(path: &Path, mut take: impl FnMut(Vec<u8>) -> serde_json::Result<()>) -> io::Result<usize> {
     let mut lines = BufReader::new(File::open(path)?).split(b'\n');
     if lines.next().transpose()?.as_deref() != Some(HEADER) {
         return Err(io::Error::other("the file is damaged, or from another version"));
     }
     let (mut count, mut damaged) = (0, 0);
     for line in lines {
-        match serde_json::from_slice(&line?) {
-            Ok((identity, record)) => take(identity, record),
-            Err(_) => damaged += 1,
-        }
+        damaged += usize::from(take(line?).is_err());
         count += 1;
     }
     match damaged {

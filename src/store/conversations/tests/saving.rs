@@ -47,3 +47,32 @@ async fn an_unusable_folder_fails_nothing_and_saving_resumes() {
     store.flush().await;
     assert!(is_upgraded(&ask(&["hi"]).to(&Conversations::open(&data_dir, None)).await));
 }
+
+#[tokio::test]
+async fn routers_that_share_a_folder_keep_each_others_conversations() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = || Conversations::open(folder.path(), None);
+    let (first, second) = (open(), open());
+    let earlier = Timestamp(Timestamp::now().0 - 1000);
+    Ask { now: earlier, ..ask(&["known to both"]) }.to(&first).await;
+    upgrade(&ask(&["of the first"]).to(&first).await);
+    first.flush().await;
+    // It found no file when it opened, so its first save is a rewrite.
+    upgrade(&ask(&["of the second"]).to(&second).await);
+    second.flush().await;
+
+    let path = folder.path().join(FILE_NAME);
+    fs::write(&path, fs::read_to_string(&path).unwrap() + "\ndamage, so that the third rewrites")
+        .unwrap();
+    let third = open();
+    upgrade(&ask(&["known to both"]).to(&first).await);
+    first.flush().await;
+    upgrade(&ask(&["of the third"]).to(&third).await);
+    third.flush().await;
+    assert!(!fs::read_to_string(&path).unwrap().contains("damage"));
+
+    let last = open();
+    for text in ["known to both", "of the first", "of the second", "of the third"] {
+        assert!(is_upgraded(&ask(&[text]).to(&last).await), "{text}");
+    }
+}
