@@ -118,9 +118,9 @@ impl Exporter {
     }
 
     async fn post(&self, json: Vec<u8>) -> Result<(), String> {
-        let user =
-            self.url.password().map(|password| format!("{}:{password}", self.url.username()));
-        let user = user.map(|it| BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&it))));
+        let user = format!("{}:{}", self.url.username(), self.url.password().unwrap_or_default());
+        let user = (user != ":")
+            .then(|| BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&user))));
         let headers = user.and_then(|it| authorization("Basic", &it)).into_iter().collect();
         let reply = self.connections.post_json(&self.url, headers, json).await;
         let (head, body) = reply.map_err(|it| it.message)?.into_parts();

@@ -22,7 +22,7 @@ pub fn broken_connection(error: &(dyn Error + 'static)) -> Failure {
 
 /// A whole reply, from a provider that is never silent for longer than `idle`.
 pub async fn read_body(mut body: ReplyBody, idle: Duration) -> Result<Bytes, Failure> {
-    let (mut chunks, mut length) = (Vec::new(), 0);
+    let mut whole = Vec::new();
     while !body.is_end_stream() {
         let silent = |_| Failure::new(ErrorClass::Timeout, "the provider went silent mid-reply");
         let Some(frame) = tokio::time::timeout(idle, body.frame()).await.map_err(silent)? else {
@@ -30,14 +30,16 @@ pub async fn read_body(mut body: ReplyBody, idle: Duration) -> Result<Bytes, Fai
         };
         let chunk =
             frame.map_err(|error| broken_connection(&*error))?.into_data().unwrap_or_default();
-        length += chunk.len();
-        if length > MAX_REPLY_BYTES {
+        if whole.is_empty() && body.is_end_stream() {
+            return Ok(chunk);
+        }
+        if whole.len() + chunk.len() > MAX_REPLY_BYTES {
             let message = format!("the provider's reply is over {} MiB", MAX_REPLY_BYTES >> 20);
             return Err(Failure::new(ErrorClass::Server, message));
         }
-        chunks.push(chunk);
+        whole.extend_from_slice(&chunk);
     }
-    Ok(if chunks.len() == 1 { chunks.swap_remove(0) } else { chunks.concat().into() })
+    Ok(whole.into())
 }
 
 /// Waits a moment for the end of a reply whose answer is whole, so that its connection can be kept.

@@ -20,7 +20,7 @@ use super::{
     broken_connection,
     connector::{CaFileError, Connector, Origin},
     headers::introduce,
-    http1::{Connection, Reading},
+    http1::{Connection, Reading, Unanswered},
 };
 use crate::{
     config::Config,
@@ -29,7 +29,12 @@ use crate::{
 
 /// Long enough to keep the Judge's connection warm while a person reads a reply.
 const KEEP_IDLE: Duration = Duration::from_secs(300);
-const SWEEP_EVERY: Duration = Duration::from_secs(30);
+const SWEEP_EVERY: Duration = Duration::from_secs(10);
+/// A server's idle timer may close a connection just as a request sets out on it, which is no fault.
+/// If one that has idled this long ends with no reply within [`CROSSING_TIME`], the request is sent
+/// again on a new one.
+const SHORTEST_KEEP_ALIVE: Duration = Duration::from_millis(900);
+const CROSSING_TIME: Duration = Duration::from_secs(2);
 const MAX_IDLE_PER_ORIGIN: usize = 256;
 
 /// Cheap to clone. It follows no redirects.
@@ -94,11 +99,15 @@ impl Connections {
         let call = async {
             let pool = self.pool(url)?;
             let request = pool.request(url, headers, body.len())?;
-            let connection = match pool.take_idle() {
-                Some(connection) => connection,
-                None => Connection::new(Box::pin(self.0.connect(&pool.origin)).await?),
-            };
-            let reply = connection.call(request, &body.into_segments()).await?;
+            let reply = pool.call(request, &body.into_segments()).await?;
+            let encoding = reply.headers().get(header::CONTENT_ENCODING);
+            if let Some(encoding) =
+                encoding.filter(|it| is_compressed(it) && reply.status().is_success())
+            {
+                return Err(
+                    format!("the reply came as {encoding:?}, which was not asked for").into()
+                );
+            }
             Ok(reply.map(|reading| ReplyBody { pool, reading: Some(reading.into()) }))
         };
         call.await.map_err(|error: BoxError| broken_connection(&*error))
@@ -164,9 +173,31 @@ impl Pool {
         Ok(request)
     }
 
-    fn take_idle(&self) -> Option<Connection> {
+    async fn call(
+        &self,
+        request: Request<()>,
+        body: &[Bytes],
+    ) -> Result<Response<Reading>, BoxError> {
+        match self.take_idle() {
+            Some((since, kept)) if since.elapsed() < SHORTEST_KEEP_ALIVE => {
+                return kept.call(request, body).await;
+            }
+            Some((_, kept)) => {
+                let began = Instant::now();
+                match kept.call(request.clone(), body).await {
+                    Err(error) if error.is::<Unanswered>() && began.elapsed() < CROSSING_TIME => {}
+                    reply => return reply,
+                }
+            }
+            None => {}
+        }
+        let new = Box::pin(self.connector.connect(&self.origin)).await?;
+        Connection::new(new).call(request, body).await
+    }
+
+    fn take_idle(&self) -> Option<(Instant, Connection)> {
         let mut idle = self.idle.lock();
-        std::iter::from_fn(|| idle.pop()).find_map(|(_, mut it)| it.is_quiet().then_some(it))
+        std::iter::from_fn(|| idle.pop()).find_map(|mut it| it.1.is_quiet().then_some(it))
     }
 
     fn keep(&self, connection: Connection) {
@@ -175,6 +206,12 @@ impl Pool {
             idle.push((Instant::now(), connection));
         }
     }
+}
+
+fn is_compressed(encoding: &HeaderValue) -> bool {
+    ["gzip", "x-gzip", "deflate", "br", "zstd"]
+        .iter()
+        .any(|it| encoding.as_bytes().eq_ignore_ascii_case(it.as_bytes()))
 }
 
 /// Closes connections that are dead or have been idle too long, and forgets the pool once it is out of use.

@@ -56,7 +56,7 @@ pub(super) struct Connector {
     time_limit: Duration,
     private_roots: Vec<CertificateDer<'static>>,
     /// Made on first use: the system's roots cost a megabyte, and some machines have none.
-    tls: OnceLock<Result<Arc<ClientConfig>, rustls::Error>>,
+    tls: OnceLock<Arc<ClientConfig>>,
 }
 
 #[expect(
@@ -91,9 +91,7 @@ impl Connector {
         tcp.set_keepalive(Some(PROBE_EVERY));
         tcp.set_keepalive_interval(Some(PROBE_EVERY));
         tcp.set_keepalive_retries(Some(MISSED_PROBES));
-        // Probes are not sent while a request waits to be acknowledged.
-        #[cfg(target_os = "linux")]
-        tcp.set_tcp_user_timeout(Some(PROBE_EVERY * MISSED_PROBES));
+        // TCP_USER_TIMEOUT stays unset: it would also end a call that a busy server has yet to read.
         let (proxies, tls) = (Matcher::from_env(), OnceLock::new());
         Ok(Self { tcp, proxies, time_limit, private_roots, tls })
     }
@@ -116,7 +114,7 @@ impl Connector {
         if !is_secure(&origin.uri) && first_hop.scheme() == Some(&Scheme::HTTP) {
             return Ok(Box::new(self.tcp.clone().oneshot(first_hop).await?.into_inner()));
         }
-        let tls = self.tls.get_or_init(|| self.tls_config()).clone()?;
+        let tls = self.tls()?;
         let direct = HttpsConnector::from((self.tcp.clone(), tls.clone()));
         let Some(proxy) = origin.proxy.as_ref().filter(|_| is_secure(&origin.uri)) else {
             return Ok(Box::new(TokioIo::new(direct.oneshot(first_hop).await?)));
@@ -129,7 +127,10 @@ impl Connector {
         Ok(Box::new(TokioIo::new(secure)))
     }
 
-    fn tls_config(&self) -> Result<Arc<ClientConfig>, rustls::Error> {
+    fn tls(&self) -> Result<Arc<ClientConfig>, rustls::Error> {
+        if let Some(config) = self.tls.get() {
+            return Ok(config.clone());
+        }
         let crypto = Arc::new(crypto());
         let verifier = Verifier::new_with_extra_roots(self.private_roots.clone(), crypto.clone())?;
         let builder =
@@ -139,7 +140,7 @@ impl Connector {
         let mut config = builder.with_no_client_auth();
         // HTTP/2 would queue streams behind one connection's limit, commonly a hundred.
         config.alpn_protocols = vec![b"http/1.1".into()];
-        Ok(config.into())
+        Ok(self.tls.get_or_init(|| config.into()).clone())
     }
 }
 

@@ -8,6 +8,7 @@ mod tests;
 
 use std::{
     cell::RefCell,
+    collections::VecDeque,
     future::poll_fn,
     io::{self, IoSlice},
     pin::Pin,
@@ -15,7 +16,7 @@ use std::{
 };
 
 use axum::BoxError;
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use futures_util::FutureExt;
 use http::{Request, Response};
 use tokio::{
@@ -32,6 +33,7 @@ use ureq_proto::{
 
 /// Also the limit on a request's or a reply's headers.
 const BUFFER_BYTES: usize = 64 << 10;
+const PIECES_PER_WRITE: usize = 256;
 const CUT_OFF: &str = "it closed before the reply was complete";
 
 thread_local!(static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; BUFFER_BYTES]));
@@ -42,22 +44,40 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 /// Closes when dropped.
 pub(super) struct Connection {
     socket: Box<dyn Socket>,
+    /// The rest of the request. A server may answer before it has read all, so this goes out
+    /// while the reply is read.
+    unsent: VecDeque<Bytes>,
+    sending: Sending,
     /// What has arrived and could not be used yet.
     unread: Vec<u8>,
+    /// Whether any byte has arrived since the latest call began.
+    has_heard: bool,
 }
+
+#[derive(PartialEq)]
+enum Sending {
+    UnderWay,
+    Done,
+    /// Whatever the server has said by then is the better account of why.
+    Failed,
+}
+
+/// The connection ended before the server had said anything.
+#[derive(Debug, thiserror::Error)]
+#[error("it closed with no reply")]
+pub(super) struct Unanswered;
 
 /// A reply whose body is still to come.
 pub(super) struct Reading {
     connection: Connection,
-    /// None if the reply has no body.
+    /// None if the reply has no body, or the connection has ended.
     call: Option<Call<RecvBody>>,
-    /// Whether nothing so far rules out another call on the connection.
-    is_clean: bool,
 }
 
 impl Connection {
     pub(super) fn new(socket: Box<dyn Socket>) -> Self {
-        Self { socket, unread: Vec::new() }
+        let (unsent, unread) = Default::default();
+        Self { socket, unsent, sending: Sending::Done, unread, has_heard: false }
     }
 
     /// False if the server has closed it, or has sent what nobody asked for.
@@ -72,44 +92,40 @@ impl Connection {
         body: &[Bytes],
     ) -> Result<Response<Reading>, BoxError> {
         let (head, mut call) = write_head(request, body.iter().map(Bytes::len).sum())?;
-        let pieces = [&head[..]].into_iter().chain(body.iter().map(|it| &it[..]));
-        let mut pieces: Vec<_> = pieces.map(IoSlice::new).collect();
-        let (mut unsent, mut sent, mut reply) = (&mut pieces[..], None, None);
-        // A server may refuse a request without reading the rest of it, so both go on at once.
-        poll_fn(|context| {
-            if sent.is_none()
-                && let Poll::Ready(result) = self.poll_send(context, &mut unsent)
-            {
-                sent = Some(result.is_ok());
-            }
-            if reply.is_none() {
-                reply = ready!(self.poll_next(context, |input| call.try_response(input, false)))?;
-            }
-            let wants_the_rest = reply.as_ref().is_some_and(|it| it.status().is_success());
-            if wants_the_rest && sent.is_none() {
-                Poll::Pending
-            } else {
-                Poll::Ready(Ok::<_, BoxError>(()))
-            }
-        })
-        .await?;
-        let reply = reply.ok_or(CUT_OFF)?;
-        let (call, is_clean) = match call.proceed().ok_or(CUT_OFF)? {
-            RecvResponseResult::RecvBody(call) => (Some(call), sent == Some(true)),
-            RecvResponseResult::Redirect(_) | RecvResponseResult::Cleanup(_) => (None, false),
+        self.unsent.push_back(head.into());
+        self.unsent.extend(body.iter().filter(|it| !it.is_empty()).cloned());
+        (self.sending, self.has_heard) = (Sending::UnderWay, false);
+        let mut parse = |input: &[u8]| call.try_response(input, false);
+        let reply = match poll_fn(|context| self.poll_next(context, &mut parse)).await {
+            Ok(Some(reply)) => reply,
+            Err(error) if self.has_heard || !is_hang_up(&error) => return Err(error),
+            _ if self.has_heard => return Err(CUT_OFF.into()),
+            _ => return Err(Unanswered.into()),
         };
-        Ok(reply.map(|()| Reading { connection: self, call, is_clean }))
+        let call = match call.proceed().ok_or(CUT_OFF)? {
+            RecvResponseResult::RecvBody(mut call) => {
+                call.stop_on_chunk_boundary(true);
+                Some(call)
+            }
+            RecvResponseResult::Redirect(_) | RecvResponseResult::Cleanup(_) => None,
+        };
+        Ok(reply.map(|()| Reading { connection: self, call }))
     }
 
-    fn poll_send(
-        &mut self,
-        context: &mut Context<'_>,
-        unsent: &mut &mut [IoSlice<'_>],
-    ) -> Poll<io::Result<()>> {
-        while !unsent.is_empty() {
-            match ready!(Pin::new(&mut self.socket).poll_write_vectored(context, unsent))? {
-                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                written => IoSlice::advance_slices(unsent, written),
+    fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while !self.unsent.is_empty() {
+            let pieces = self.unsent.iter().take(PIECES_PER_WRITE).map(|it| IoSlice::new(it));
+            let pieces: Vec<_> = pieces.collect();
+            let mut written =
+                ready!(Pin::new(&mut self.socket).poll_write_vectored(context, &pieces))?;
+            if written == 0 {
+                return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
+            }
+            while let Some(piece) = self.unsent.pop_front_if(|it| it.len() <= written) {
+                written -= piece.len();
+            }
+            if let Some(piece) = self.unsent.front_mut() {
+                piece.advance(written);
             }
         }
         Pin::new(&mut self.socket).poll_flush(context)
@@ -122,6 +138,12 @@ impl Connection {
         context: &mut Context<'_>,
         mut parse: impl FnMut(&[u8]) -> Result<(usize, Option<T>), ureq_proto::Error>,
     ) -> Poll<Result<Option<T>, BoxError>> {
+        if self.sending == Sending::UnderWay
+            && let Poll::Ready(sent) = self.poll_send(context)
+        {
+            self.sending = if sent.is_ok() { Sending::Done } else { Sending::Failed };
+            self.unsent = VecDeque::new();
+        }
         BUFFER.with_borrow_mut(|buffer| {
             let mut may_have_more = !self.unread.is_empty();
             loop {
@@ -131,10 +153,15 @@ impl Connection {
                     if input.remaining() == 0 {
                         return Poll::Ready(Err("the reply's headers are too long".into()));
                     }
-                    ready!(Pin::new(&mut self.socket).poll_read(context, &mut input))?;
+                    match ready!(Pin::new(&mut self.socket).poll_read(context, &mut input)) {
+                        // Many servers close without saying so in TLS.
+                        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
+                        read => read?,
+                    }
                     if input.filled().len() == self.unread.len() {
                         return Poll::Ready(Ok(None));
                     }
+                    self.has_heard = true;
                 }
                 let (used, made) = parse(input.filled())?;
                 self.unread = input.filled()[used..].to_vec();
@@ -168,6 +195,13 @@ fn write_head(
     Ok((head, call))
 }
 
+fn is_hang_up(error: &BoxError) -> bool {
+    use io::ErrorKind::{ConnectionAborted, ConnectionReset};
+    error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|it| matches!(it.kind(), ConnectionReset | ConnectionAborted))
+}
+
 fn has_ended(call: &Call<RecvBody>) -> bool {
     call.can_proceed() && call.body_mode() != BodyMode::CloseDelimited
 }
@@ -187,7 +221,16 @@ impl Reading {
         };
         let data = ready!(self.connection.poll_next(context, |input| {
             let mut data = vec![0; input.len()];
-            let (used, length) = call.read(input, &mut data)?;
+            let (mut used, mut length) = (0, 0);
+            while used < input.len() {
+                match call.read(&input[used..], &mut data[length..]) {
+                    Ok((0, _)) => break,
+                    Ok((taken, made)) => (used, length) = (used + taken, length + made),
+                    // The chunks before a bad one are passed on first.
+                    Err(_) if length > 0 => break,
+                    Err(error) => return Err(error),
+                }
+            }
             data.truncate(length);
             Ok((used, (length > 0 || has_ended(call)).then_some(data)))
         }))?;
@@ -203,7 +246,8 @@ impl Reading {
 
     /// The connection, if the reply was read to its end and the server will take another call.
     pub(super) fn finish(self) -> Option<Connection> {
-        let call = self.call.filter(|call| self.is_clean && has_ended(call))?;
+        let call =
+            self.call.filter(|it| self.connection.sending == Sending::Done && has_ended(it))?;
         let RecvBodyResult::Cleanup(call) = call.proceed()? else { return None };
         (!call.must_close_connection()).then_some(self.connection)
     }

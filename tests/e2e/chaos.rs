@@ -173,11 +173,11 @@ async fn chaos(count: usize, seed: u64) {
             assert_eq!(accounted, (seen.requests, seen.cut_short, Some(seen.input_tokens)));
         }
         if kind == Kind::Pinned {
-            assert_eq!((rows, tokens), (calls, billed));
+            assert!(rows <= calls && tokens == billed);
             assert!(seen.cut_short > 0 && overhead.discarded.calls > 0, "nothing went wrong");
         }
         // A call that is cancelled may not have arrived, and its usage is never heard.
-        assert!(rows >= calls && tokens <= billed);
+        assert!(rows + served.bare_resets() >= calls && tokens <= billed);
     }
 }
 

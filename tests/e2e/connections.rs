@@ -6,6 +6,7 @@ use std::{
     path::Path,
     process::{Command, Stdio},
     sync::{Arc, mpsc},
+    time::Duration,
 };
 
 use rustls::{
@@ -14,7 +15,7 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 use serde_json::json;
-use shift_router::domain::Api;
+use shift_router::{domain::Api, simulator::Script};
 
 use crate::harness::{
     Agent, Answered, PATIENCE, Rig,
@@ -133,6 +134,36 @@ async fn a_connection_is_kept_until_the_provider_closes_it() {
         assert_eq!(provider.next_head(), "closed");
     }
     assert_eq!(rig.cooldown("own/m"), None);
+}
+
+#[tokio::test]
+async fn a_request_that_crosses_the_providers_close_is_sent_again_and_blames_nobody() {
+    let provider = Bare::start(|mut client, report| {
+        answer(&mut client, "own", report)?;
+        client.peek(&mut [0]).map(drop)
+    });
+    let rig = Rig::start(&format!(
+        "server.threads = 1\ntiers.fast.routes = ['own/m', 'sim/backup']
+         providers.own.base_url = 'http://{}'",
+        provider.address
+    ))
+    .await;
+    let served = async || Agent::asking(Api::Chat, false, "fast").peek(&rig).await.served();
+    assert_eq!(served().await, "200 own/m");
+    // Long enough for an idle timer to be the likely cause.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert_eq!(served().await, "200 own/m");
+    assert_eq!(rig.cooldown("own/m"), None);
+}
+
+#[tokio::test]
+async fn a_reply_that_is_compressed_unasked_is_named_as_such() {
+    let rig = Rig::start("").await;
+    rig.sim.respond_with(|_| {
+        Some(Script::json(200, &json!({})).header("content-encoding", "gzip").into())
+    });
+    let refused = Agent::asking(Api::Chat, false, "sim/small").peek(&rig).await;
+    assert!(refused.error().unwrap().contains("gzip"), "{}", refused.body());
 }
 
 #[tokio::test]

@@ -84,7 +84,7 @@ async fn a_judge_that_fails_in_any_way_holds_the_tier() {
     let faults = [
         Script::error(500, "api_error", "down").into(),
         Script::error(401, "authentication_error", "bad key").into(),
-        Script::no_reply(Piece::Reset).into(),
+        Script::stream(vec![Piece::Send("{".into()), Piece::Reset]).into(),
         Answer::text("This is not fast work.").into(),
         Answer::verdict(Tier::Fast, 7.0, "sure").into(),
         shift_router::simulator::Reply::from(Answer::verdict(Tier::Fast, 0.3, "unsure")),

@@ -67,7 +67,7 @@ fn each_framing_reads_the_same_however_it_arrives() {
             Ok((307, "hello".into())),
             false,
         ),
-        (String::new(), cut_off(), false),
+        (String::new(), Err(Unanswered.to_string()), false),
         (SIZED[..20].to_owned(), cut_off(), false),
         (format!("{SIZED}hell"), cut_off(), false),
         (format!("{CHUNKED}5\r\nhello\r\n"), cut_off(), false),
@@ -95,21 +95,35 @@ fn what_is_not_http_or_never_ends_is_an_error() {
 }
 
 #[tokio::test]
-async fn an_early_refusal_is_heard_and_an_early_success_still_gets_the_whole_request() {
+async fn an_early_reply_is_heard_whatever_the_server_does_with_the_rest_of_the_request() {
     let body = [Bytes::from(vec![b'x'; 100_000])];
-    for (status, hangs_up) in [(413, true), (413, false), (200, false)] {
-        let (client, mut server) = duplex(1024);
-        let reply = SIZED.replace("200", &status.to_string()) + "hello";
-        server.write_all(reply.as_bytes()).await.unwrap();
-        let serve = async move {
-            if status == 200 {
-                server.read_exact(&mut vec![0; 100_000]).await.unwrap();
-            }
-            (!hangs_up).then_some(server)
-        };
-        let (outcome, _server) = tokio::join!(call(client, &body), serve);
-        assert_eq!(outcome, (Ok((status, "hello".to_owned())), status == 200));
+    for status in [200, 413] {
+        for (reads_on, hangs_up) in [(false, false), (false, true), (true, false)] {
+            let (client, mut server) = duplex(1024);
+            let serve = async move {
+                let head = SIZED.replace("200", &status.to_string());
+                server.write_all(head.as_bytes()).await.unwrap();
+                if reads_on {
+                    server.read_exact(&mut vec![0; 100_000]).await.unwrap();
+                }
+                server.write_all(b"hello").await.unwrap();
+                (!hangs_up).then_some(server)
+            };
+            let (outcome, _server) = tokio::join!(call(client, &body), serve);
+            assert_eq!(outcome, (Ok((status, "hello".to_owned())), reads_on));
+        }
     }
+}
+
+#[tokio::test]
+async fn the_chunks_before_a_bad_one_are_passed_on() {
+    let (client, mut server) = duplex(1024);
+    server.write_all(format!("{CHUNKED}1\r\na\r\n1\r\nb\r\nzz\r\n").as_bytes()).await.unwrap();
+    let request = Request::get("/").header(HOST, "h").body(()).unwrap();
+    let mut reading =
+        Connection::new(Box::new(client)).call(request, &[]).await.unwrap().into_body();
+    assert_eq!(poll_fn(|context| reading.poll_data(context)).await.unwrap().unwrap(), "ab");
+    assert!(poll_fn(|context| reading.poll_data(context)).await.is_err());
 }
 
 #[tokio::test]

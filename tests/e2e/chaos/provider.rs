@@ -23,9 +23,16 @@ pub const WORDS: usize = 4;
 pub struct Served {
     calls: AtomicU64,
     input_tokens: AtomicU64,
+    bare_resets: AtomicU64,
 }
 
 impl Served {
+    /// On a connection that has idled, these pass for a close that crossed the request, and leave
+    /// no row.
+    pub fn bare_resets(&self) -> u64 {
+        self.bare_resets.load(Relaxed)
+    }
+
     pub fn totals(&self) -> (u64, u64) {
         (self.calls.load(Relaxed), self.input_tokens.load(Relaxed))
     }
@@ -74,7 +81,7 @@ pub fn misbehave(sim: &Simulator, seed: u64, served: Arc<[Served; 3]>) {
         let call = served[kind].calls.fetch_add(1, Relaxed);
         let mut word = Word { request: number, call, input_tokens: 0 };
         if request.model().starts_with("flaky") && dice.u8(..3) == 0 {
-            return Some(fault(request, word.answer(), dice));
+            return Some(fault(request, word.answer(), dice, &served[kind]));
         }
         word.input_tokens = dice.u64(1..1000);
         served[kind].input_tokens.fetch_add(word.input_tokens, Relaxed);
@@ -89,7 +96,7 @@ pub fn misbehave(sim: &Simulator, seed: u64, served: Arc<[Served; 3]>) {
     });
 }
 
-fn fault(request: &Received, answer: Answer, dice: &mut fastrand::Rng) -> Reply {
+fn fault(request: &Received, answer: Answer, dice: &mut fastrand::Rng, served: &Served) -> Reply {
     let error = overloaded_event(request.api().unwrap());
     let noise: Vec<u8> = std::iter::repeat_with(|| dice.u8(..)).take(300).collect();
     // Stalls are rare only because each takes seconds.
@@ -102,7 +109,10 @@ fn fault(request: &Received, answer: Answer, dice: &mut fastrand::Rng) -> Reply 
         3 => Script::new(502, "text/html", vec![send("<html>Bad gateway</html>")]).into(),
         4 => Script::stream(Vec::new()).into(),
         5 => Script::stream(vec![Piece::Send(noise.into())]).into(),
-        6 => Script::no_reply(stall).into(),
+        6 => {
+            served.bare_resets.fetch_add(matches!(stall, Piece::Reset).into(), Relaxed);
+            Script::no_reply(stall).into()
+        }
         7 => answer.after(stall).into(),
         8 => answer.after(error).after(Piece::Reset).into(),
         9 => answer.interrupted_by(stall).into(),
