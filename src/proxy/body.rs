@@ -15,17 +15,31 @@ use bytesize::ByteSize;
 use http::{HeaderMap, header};
 use http_body::Body as _;
 use http_body_util::BodyExt;
-use tokio::time::{Instant, timeout_at};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout_at},
+};
 
 use super::Refusal;
-use crate::{config::Server, domain::ErrorClass};
+use crate::{config::Server, domain::ErrorClass, wire::json::Document};
 
 /// Sending this much earns a second beyond `server.stall_timeout`.
 const SLOWEST_BYTES_PER_SECOND: u64 = 8 << 10;
 
-/// The bytes of all request bodies now in memory.
-#[derive(Default)]
-pub(super) struct InFlight(Arc<AtomicU64>);
+/// A decoder's window can be as large again as what it has decoded, and is not counted.
+const DECODERS: usize = 4;
+
+pub(super) struct InFlight {
+    /// The bytes of all request bodies now in memory, and of their indexes.
+    bytes: Arc<AtomicU64>,
+    decoders: Arc<Semaphore>,
+}
+
+impl Default for InFlight {
+    fn default() -> Self {
+        Self { bytes: Arc::default(), decoders: Semaphore::new(DECODERS).into() }
+    }
+}
 
 /// One body's share of [`InFlight`], given back on drop.
 pub(super) struct Reservation {
@@ -45,7 +59,15 @@ fn check_size(bytes: u64, config: &Server) -> Result<(), Refusal> {
 impl Reservation {
     fn grow_to(&mut self, bytes: u64, config: &Server) -> Result<(), Refusal> {
         check_size(bytes, config)?;
-        let more = bytes.saturating_sub(self.bytes);
+        self.add(bytes.saturating_sub(self.bytes), config)
+    }
+
+    /// A body of tiny values has an index many times its own size.
+    pub(super) fn add_index(&mut self, of: &Document, config: &Server) -> Result<(), Refusal> {
+        self.add(of.index_bytes() as u64, config)
+    }
+
+    fn add(&mut self, more: u64, config: &Server) -> Result<(), Refusal> {
         self.bytes += more;
         if more > 0
             && self.total.fetch_add(more, Relaxed) + more > config.max_in_flight.max(self.bytes)
@@ -73,7 +95,7 @@ impl InFlight {
         config: &Server,
     ) -> Result<(Bytes, Reservation), Refusal> {
         let encoding = Encoding::of(headers)?;
-        let mut reservation = Reservation { total: self.0.clone(), bytes: 0 };
+        let mut reservation = Reservation { total: self.bytes.clone(), bytes: 0 };
         let declared = body.size_hint().lower();
         // Only bytes that arrive are counted, or a few empty promises would shut everyone out.
         check_size(declared, config)?;
@@ -103,7 +125,11 @@ impl InFlight {
         let bytes = only.unwrap_or_else(|| whole.into());
         let Some(encoding) = encoding else { return Ok((bytes, reservation)) };
         let config = config.clone();
-        let decode = move || Ok((encoding.decode(&bytes, &mut reservation, &config)?, reservation));
+        let turn = self.decoders.clone().acquire_owned().await;
+        let decode = move || {
+            let _turn = turn;
+            Ok((encoding.decode(&bytes, &mut reservation, &config)?, reservation))
+        };
         let stopped = |_| Refusal::new(ErrorClass::Overloaded, "the router is shutting down");
         tokio::task::spawn_blocking(decode).await.map_err(stopped)?
     }

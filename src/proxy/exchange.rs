@@ -67,7 +67,10 @@ pub(super) async fn run(
     let result = if stream {
         match timeout(failover.hold_status, &mut answer).await {
             Ok(result) => result,
-            Err(_) => Ok(behind_heartbeats(api, answer, failover.heartbeat)),
+            Err(_) => {
+                scope.labels.lock().forget_route();
+                Ok(behind_heartbeats(api, answer, failover.heartbeat))
+            }
         }
     } else {
         answer.await
@@ -83,9 +86,10 @@ impl Input {
         head: Parts,
         body: Body,
     ) -> Result<Self, Refusal> {
-        let (body, memory) =
+        let (body, mut memory) =
             proxy.in_flight.read(&head.headers, body, &settings.config.server).await?;
         let request = Request::parse(api, body)?;
+        memory.add_index(request.document(), &settings.config.server)?;
         let step = step::identify(&request, &head.headers, &settings.clients)
             .map_err(|error| Refusal::new(ErrorClass::BadRequest, error.to_string()))?;
         Ok(Self { head, request, step, _memory: memory })

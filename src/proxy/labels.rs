@@ -4,7 +4,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::domain::{Action, Effort, Id, Route, StepKind, Tier};
 
-/// Kept current through the attempts, since the status may have to go out at any moment.
+/// Filled in as the step is decided and tried.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Labels {
     pub step: Option<StepKind>,
@@ -17,6 +17,11 @@ pub(super) struct Labels {
 }
 
 impl Labels {
+    /// For headers that go out before it is known who will answer.
+    pub(super) fn forget_route(&mut self) {
+        *self = Self { step: self.step, decision: self.decision, ..Self::default() };
+    }
+
     pub(super) fn write(&self, headers: &mut HeaderMap) {
         let word = HeaderValue::from_static;
         let text = |text: &str| HeaderValue::from_str(text).ok();

@@ -108,11 +108,15 @@ async fn alone(
     body: Body,
 ) -> Result<Response, Refusal> {
     let Scope { proxy, settings, caller, .. } = &**scope;
-    let (body, _memory) =
+    let (body, mut memory) =
         proxy.in_flight.read(&head.headers, body, &settings.config.server).await?;
     let named = match form::boundary(&head.headers) {
         Some(boundary) => Named::Form(form::Form::parse(body, boundary)?),
-        None => Named::Json(parse_object(body)?),
+        None => {
+            let document = parse_object(body)?;
+            memory.add_index(&document, &settings.config.server)?;
+            Named::Json(document)
+        }
     };
     let model = named.model();
     // A tier is a chain of chat models, and vectors from two models do not mix.

@@ -36,6 +36,11 @@ impl Document {
         Json { bytes: &self.bytes, nodes: &self.nodes, index: position.0 }
     }
 
+    /// The memory that it takes beyond its bytes.
+    pub fn index_bytes(&self) -> usize {
+        size_of_val(&self.nodes[..])
+    }
+
     pub fn bytes(&self) -> &Bytes {
         &self.bytes
     }

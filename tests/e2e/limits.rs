@@ -158,6 +158,17 @@ async fn only_bytes_that_have_arrived_and_are_still_held_count_as_in_flight() {
 }
 
 #[tokio::test]
+async fn a_bodys_index_counts_as_in_flight_too() {
+    let rig = Rig::start("server.max_in_flight = '1MiB'").await;
+    let mut agent = Agent::asking(Api::Chat, true, "fast");
+    agent.body["metadata"] = vec![0; 50_000].into();
+    rig.sim.queue("small", Answer::text("never").after(Piece::Hang));
+    let _waiting = tokio::spawn(agent.request(&rig).send());
+    soon(rig.sim.wait_until(|log| log.requests.len() == 1)).await;
+    assert_refused(&agent.peek(&rig).await, Api::Chat, 503, "server.max_in_flight");
+}
+
+#[tokio::test]
 async fn a_sender_that_stalls_is_refused_however_fast_it_began() {
     let rig = Rig::start("server.stall_timeout = '100ms'").await;
     for sent in [0, 4 << 20] {

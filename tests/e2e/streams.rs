@@ -246,6 +246,7 @@ async fn failover_goes_on_behind_heartbeats() {
         let mut response = Agent::asking(api, true, "fast").request(&rig).send().await.unwrap();
         let mut seen = String::new();
         read_until(&mut response, &mut seen, ": keep-alive\n\n", 3).await;
+        assert_eq!(response.headers().get("x-shift-route"), None);
         gate.open();
         let reply = read_rest(api, response, seen).await;
         assert_eq!(error_events(&reply), usize::from(backup_fails));
