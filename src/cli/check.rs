@@ -5,7 +5,7 @@ mod switching;
 
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{anyhow, ensure};
 use futures_util::{StreamExt, future::join_all, stream};
 use serde::Serialize;
 use serde_json::json;
@@ -108,16 +108,20 @@ pub async fn run(args: Args, sources: Sources) -> anyhow::Result<()> {
 
     let all = || routes.iter().chain(&judge).chain(&switches);
     let failed = all().filter(|finding| finding.status == Status::Failed).count();
-    let is_untried = args.switching && switches.iter().all(|it| it.status == Status::Skipped);
+    let untried = if !args.offline && routes.is_empty() {
+        Some("there is no route to try: name some in the file, or with --fast and --smart")
+    } else {
+        let is_skipped = |it: &Finding| it.status == Status::Skipped;
+        (args.switching && switches.iter().all(is_skipped)).then_some("no switch could be tried")
+    };
     if args.json {
         print_json(&json!({
-            "ok": failed == 0 && !is_untried, "notes": settings.notes(),
+            "ok": failed == 0 && untried.is_none(), "notes": settings.notes(),
             "routes": routes, "judge": judge, "switches": switches,
         }))?;
     }
     ensure!(failed == 0, "{failed} of {} checks failed", all().count());
-    ensure!(!is_untried, "no switch could be tried");
-    Ok(())
+    untried.map_or(Ok(()), |cause| Err(anyhow!(cause)))
 }
 
 fn print_findings(findings: &[Finding]) {

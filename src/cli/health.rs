@@ -12,7 +12,10 @@ use tokio::{
     time::timeout,
 };
 
-use crate::config::Sources;
+use crate::{
+    admin::token::Presence,
+    config::{Key, Origin, Sources},
+};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -21,14 +24,19 @@ pub struct Args {
     /// Also fail while the router is draining
     #[arg(long)]
     ready: bool,
-    /// The address that the router listens on [default: server.listen]
+    /// The address that the router listens on [default: that of the running router]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
 }
 
 pub async fn run(args: Args, sources: Sources) -> anyhow::Result<()> {
     let sources = Sources { listen: args.listen, ..sources };
-    let mut address = sources.load_to_find_server("listen")?.config.server.listen;
+    let loaded = sources.load_to_find_server("listen")?;
+    let origin = loaded.origin(&Key::new(["server", "listen"]));
+    // The router may have been started with a flag that outranks the file.
+    let announced = Presence::find(&loaded.data_dir)
+        .filter(|_| matches!(origin, Origin::Default | Origin::File(_)));
+    let mut address = announced.map_or(loaded.config.server.listen, |it| it.address);
     match address {
         _ if !address.ip().is_unspecified() => {}
         SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),

@@ -246,7 +246,9 @@ pub(super) fn syntax_error(
     let before = text.get(..span.map_or(0, |span| span.start)).unwrap_or(text);
     let line = before.split('\n').count();
     let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
-    ConfigError::new(format!("line {line}, column {column}: {message}"))
+    let is_path = before.rsplit('\n').next().is_some_and(|start| start.contains(":\\"));
+    let advice = if is_path { "; write a Windows path in single quotes" } else { "" };
+    ConfigError::new(format!("line {line}, column {column}: {message}{advice}"))
 }
 
 /// A name without `__` is not a setting: the router has variables of its own, and Kubernetes

@@ -1,6 +1,9 @@
 //! Settings that are valid but unlikely to do what was meant.
 
-use super::{RoutingMode, Settings};
+use super::{
+    Orchestration, RoutingMode, Settings,
+    error::{quoted, suggest},
+};
 use crate::domain::Tier;
 
 pub(super) fn about(settings: &Settings) -> Vec<String> {
@@ -42,6 +45,15 @@ pub(super) fn about(settings: &Settings) -> Vec<String> {
     }
     for route in config.models.keys().filter(|route| !settings.is_listed(route)) {
         notes.push(format!("models.\"{route}\" is unused: nothing else names its provider"));
+    }
+    let template = settings.orchestrator_template.as_deref().unwrap_or_default();
+    let used = template.split("{{").skip(1).filter_map(|rest| Some(rest.split_once("}}")?.0));
+    for name in used.filter(|name| !Orchestration::TEMPLATE_VARIABLES.contains(name)) {
+        let advice = suggest(name.trim(), &Orchestration::TEMPLATE_VARIABLES);
+        notes.push(format!(
+            "orchestration.template_file has no variable {}; {advice}",
+            quoted(name)
+        ));
     }
     notes
 }

@@ -18,7 +18,7 @@ use super::{
     provider::preset_names,
 };
 use crate::{
-    domain::{Capability, Route, Tier},
+    domain::{Capability, Effort, Route, Tier},
     wire::adapt::Profiles,
 };
 
@@ -183,6 +183,13 @@ fn providers(
 ) -> Result<BTreeMap<String, Arc<Provider>>, ConfigError> {
     let in_models = config.models.keys().map(|it| (Key::new(["models", it.as_str()]), it));
     for (key, route) in named.iter().cloned().chain(in_models) {
+        let suffix = route.model().rsplit_once('@').map(|(_, word)| word);
+        if let Some(word) = suffix.filter(|it| *it == "auto" || it.parse::<Effort>().is_ok()) {
+            let problem = format!(
+                "a route takes no `@{word}`: put that after the model that your agent asks for, as in `auto@{word}`"
+            );
+            return Err(ConfigError::at(&key, problem));
+        }
         let name = route.provider();
         if !config.providers.contains_key(name) && !presets().contains_key(name) {
             let mut valid = preset_names();

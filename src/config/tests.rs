@@ -89,6 +89,7 @@ fn a_fault_is_named_with_its_place_and_its_fix() {
         ("effort.cap = 'max'", "effort.cap: `max` is not valid"),
         ("workers.slots.bounded = 'fsat'", "workers.slots.bounded: `fsat` is not one of"),
         ("tiers.fast = ['a/b']", "tiers.fast: expected a table, with keys such as `routes`"),
+        ("judge.routes = ['groq/m@high']", "judge.routes: a route takes no `@high`"),
         ("judge.routes = ['gpt-5']", "judge.routes: `gpt-5` is not a route"),
         ("judge.routes = ['deepsek/m']", "judge.routes: `deepsek` is neither a preset"),
         (
@@ -289,6 +290,18 @@ fn doubtful_settings_are_said_out_loud() {
     ] {
         assert!(matches!(settings(&text).notes(), [only] if only.contains(note)), "{text}");
     }
+}
+
+#[test]
+fn a_misspelt_template_variable_and_a_windows_path_get_advice() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("lead.txt"), "Use {{tool}} for {{max_round}} rounds.").unwrap();
+    let text = format!("orchestration.template_file = 'lead.txt'\n{LOCAL}");
+    let settings = sources(&folder, text, &[]).load().unwrap();
+    assert!(matches!(settings.notes(), [_, note] if note.ends_with("did you mean `max_rounds`?")));
+
+    let error = sources(&folder, r#"server.data_dir = "C:\Users\me""#, &[]).load().unwrap_err();
+    assert!(error.to_string().ends_with("in single quotes"), "{error}");
 }
 
 #[test]

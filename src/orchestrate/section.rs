@@ -60,16 +60,21 @@ impl Lead<'_> {
             [] => "none available".to_owned(),
             _ => routes.iter().map(Route::as_str).collect::<Vec<_>>().join(", "),
         };
+        let [caps, max_rounds, escalation_threshold, tool, fast, smart] =
+            Orchestration::TEMPLATE_VARIABLES;
         let variables = [
-            ("{{caps}}", cap::announce(self.config)),
-            ("{{max_rounds}}", self.config.max_rounds.to_string()),
-            ("{{escalation_threshold}}", self.config.escalation_threshold.to_string()),
-            ("{{tool}}", self.tool.to_owned()),
-            ("{{fast_chain}}", chain(self.fast)),
-            ("{{smart_chain}}", chain(self.smart)),
+            (caps, cap::announce(self.config)),
+            (max_rounds, self.config.max_rounds.to_string()),
+            (escalation_threshold, self.config.escalation_threshold.to_string()),
+            (tool, self.tool.to_owned()),
+            (fast, chain(self.fast)),
+            (smart, chain(self.smart)),
         ];
         let template = self.template.unwrap_or(TEMPLATE).trim().to_owned();
-        let text = variables.iter().fold(template, |text, (name, value)| text.replace(name, value));
+        let fill = |text: String, (name, value): &(&str, String)| {
+            text.replace(&["{{", name, "}}"].concat(), value)
+        };
+        let text = variables.iter().fold(template, fill);
         if text.contains(MARKER) {
             text
         } else {

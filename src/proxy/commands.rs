@@ -67,6 +67,10 @@ impl Exchange {
                 "Orchestration is off for this session.".to_owned()
             }
             Command::Force(Some(slot)) => format!("The next turn runs on {slot}."),
+            Command::ForceNowhere => {
+                "Nothing changed: `route-force` takes fast, smart, provider/model or auto."
+                    .to_owned()
+            }
             Command::Force(None) => "The next turn is not forced.".to_owned(),
             Command::Rate(rating) => self.rate(rating).await,
         }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::model_field::{Suffix, split_suffix};
 use crate::{
     config::{Config, RoutingMode, Slot, Switch},
     domain::{Gear, Rating},
@@ -31,6 +32,8 @@ pub enum Command {
     Rate(Option<Rating>),
     /// None clears.
     Force(Option<Slot>),
+    /// `route-force` with one word that names no place, or with none.
+    ForceNowhere,
 }
 
 impl Command {
@@ -68,7 +71,12 @@ impl Command {
             return Some(Self::Force(None));
         }
         let tier = argument.parse().map(Slot::Tier).ok();
-        tier.or_else(|| argument.parse().map(Slot::Route).ok()).map(|slot| Self::Force(Some(slot)))
+        match tier.or_else(|| argument.parse().map(Slot::Route).ok()) {
+            Some(slot) if split_suffix(argument).1 == Suffix::Absent => {
+                Some(Self::Force(Some(slot)))
+            }
+            _ => (!argument.contains(char::is_whitespace)).then_some(Self::ForceNowhere),
+        }
     }
 }
 
@@ -92,7 +100,11 @@ impl Controls {
             Command::Verbose(on) => self.verbose = Some(on.unwrap_or(!self.shows_notices(config))),
             Command::Orchestrate(switch) => self.orchestrate = Some(*switch),
             Command::Force(slot) => self.force.clone_from(slot),
-            Command::Summary | Command::Status | Command::Help | Command::Rate(_) => {}
+            Command::Summary
+            | Command::Status
+            | Command::Help
+            | Command::Rate(_)
+            | Command::ForceNowhere => {}
         }
     }
 
@@ -129,6 +141,8 @@ mod tests {
             ("/route-force smart", Command::Force(Some(Slot::Tier(Tier::Smart)))),
             ("route-force acme/Large", Command::Force(Some(route))),
             ("route-force auto", Command::Force(None)),
+            ("route-force smrt", Command::ForceNowhere),
+            ("route-force acme/large@high", Command::ForceNowhere),
         ] {
             assert_eq!(Command::parse(line), Some(command), "{line}");
         }

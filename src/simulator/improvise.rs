@@ -3,6 +3,7 @@
 //! - To the Judge, the last of `SIM_FAST` and `SIM_SMART` is the verdict; with neither, fast.
 //! - Each `SIM_CALL name {arguments}` in the latest prompt that has one is a tool call, one a step.
 //! - In those arguments, `SIM_AGENT_ID` stands for the `agent_id` in the latest result that has one.
+//! - A prompt that opens with `Call name` is a call to that tool with no arguments.
 //! - `SIM_THINK` anywhere adds signed reasoning to every reply.
 
 use std::{
@@ -33,6 +34,7 @@ pub(super) fn reply(request: &Received) -> Reply {
         return Answer::text(json!({"verdict": "pass", "findings": []}).to_string()).into();
     }
     let answer = next_call(request, &history)
+        .or_else(|| plain_call(request, history.last()?))
         .unwrap_or_else(|| Answer::text(format!("Simulated answer from {}.", request.model())));
     let thinks = history.iter().any(|entry| entry.text.contains("SIM_THINK"));
     if thinks { answer.thinking("Simulated reasoning.") } else { answer }.into()
@@ -56,6 +58,12 @@ fn other_endpoint(request: &Received) -> Script {
         _ => return Script::error(404, "not_found_error", "the simulator has no such endpoint"),
     };
     Script::json(200, &body)
+}
+
+fn plain_call(request: &Received, prompt: &Entry) -> Option<Answer> {
+    let name = prompt.text.strip_prefix("Call ")?.split(' ').next()?;
+    let is_offered = request.tools().iter().any(|(offered, _)| *offered == name);
+    (is_offered && prompt.role == "user").then(|| Answer::call(name, json!({})))
 }
 
 fn next_call(request: &Received, history: &[Entry]) -> Option<Answer> {

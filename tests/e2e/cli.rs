@@ -247,6 +247,7 @@ fn look_up(request: &Received) -> Option<Reply> {
 async fn check_switching_says_which_pairs_work_and_leaves_the_users_stores_alone() {
     let sim = Simulator::start().unwrap();
     let home = Home::with_routes(&sim, "");
+    assert_eq!(field(&home.json("check --switching").await["switches"], "status"), ["ok"; 6]);
     sim.respond_with(look_up);
     for line in ["check --switching", "check --switching --api messages"] {
         assert_eq!(field(&home.json(line).await["switches"], "status"), ["ok"; 6]);
@@ -257,13 +258,16 @@ async fn check_switching_says_which_pairs_work_and_leaves_the_users_stores_alone
         ("gpt-6-luna", None) if !request.tools().is_empty() => {
             Some(Script::error(400, "invalid_request_error", "not mine").into())
         }
-        ("gpt-6-luna", _) => None,
+        ("gpt-6-luna", Some(_)) => Some(Answer::text("I would guess 1.0.").into()),
         (_, reply) => reply,
     });
     let out = home.fails("check --switching --json", "2 of 11").await;
     let switches = serde_json::from_str::<Value>(&out).unwrap()["switches"].take();
     assert_eq!(field(&switches, "status"), ["ok", "failed", "ok", "failed", "skipped", "skipped"]);
     assert_eq!(switches[1]["detail"], "in the middle of the turn: not mine");
+
+    sim.respond_with(|it| look_up(it).map(|_| Answer::text("I would guess 1.0.").into()));
+    home.fails("check --switching", "no switch could be tried").await;
 }
 
 #[tokio::test]

@@ -165,6 +165,11 @@ pub struct Orchestration {
     pub audit: Audit,
 }
 
+impl Orchestration {
+    pub const TEMPLATE_VARIABLES: [&str; 6] =
+        ["caps", "max_rounds", "escalation_threshold", "tool", "fast_chain", "smart_chain"];
+}
+
 impl Default for Orchestration {
     fn default() -> Self {
         Self {

@@ -34,6 +34,11 @@ async fn it_logs_json_with_request_ids_answers_the_probe_and_exits_cleanly_on_si
         health.output().unwrap().status.success()
     };
     assert!(is_healthy());
+    let mut by_data_dir = Command::new(env!("CARGO_BIN_EXE_shift-router"));
+    by_data_dir.env_clear().env("SHIFT_ROUTER_SERVER__DATA_DIR", &folder);
+    by_data_dir.args(["health", "--config"]).arg(folder.join("shift-router.toml"));
+    eventually(async || folder.join("address").exists()).await;
+    assert!(by_data_dir.output().unwrap().status.success());
     // A failed probe would have the container restarted, into a config that it cannot start with.
     fs::write(folder.join("shift-router.toml"), "not TOML").unwrap();
     assert!(is_healthy());
