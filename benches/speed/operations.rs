@@ -22,6 +22,7 @@ use tempfile::TempDir;
 use crate::{
     Options,
     contender::{Contender, router_command},
+    peers::run,
     provider::{Provider, verdict, words},
     table::{Table, figure, median, under},
     traffic::{Shape, Traffic},
@@ -35,7 +36,15 @@ const CALLS_PER_SESSION: u64 = 100;
 const SESSIONS_AT_ONCE: u64 = 20;
 /// Within the ledger's queue.
 const CALLS_PER_FLUSH: u64 = 40_000;
-const ADMIN_PATHS: [&str; 4] = ["status", "report?by=day", "report?by=session", "decisions"];
+const ADMIN_PATHS: [&str; 7] = [
+    "status",
+    "report?by=day",
+    "report?by=session",
+    "decisions",
+    "sessions",
+    "judge/stats?since=7d",
+    "feedback?since=7d",
+];
 
 pub async fn timings(options: &Options, provider: &Provider) -> Result<Table> {
     let (home, data) = (TempDir::new()?, TempDir::new()?);
@@ -54,6 +63,13 @@ pub async fn timings(options: &Options, provider: &Provider) -> Result<Table> {
         });
         let ms = ms.await?;
         table.row(&format!("`report --by {by}`"), [figure(ms), under(ms, 1000.0)]);
+    }
+
+    for since in ["7d", "30d"] {
+        let mut replay = router_command(options, provider, &home, &overrides)?;
+        replay.args(["replay", "--gear", "sport", "--since", since]);
+        let ms = time(options, async || run(&mut replay)).await?;
+        table.row(&format!("`replay --since {since}`"), [figure(ms), String::new()]);
     }
 
     provider.replay(words(40), verdict(Tier::Fast));
