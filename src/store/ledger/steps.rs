@@ -1,13 +1,31 @@
 //! Each turn with its calls one by one, for `replay`.
 
-use super::{Filter, History, filter::CONDITION, rows::read_usage};
+use super::{Filter, History, filter::CONDITION};
 use crate::{
     domain::{DecisionRecord, NanoUsd, Outcome, Route, Tier, Timestamp, Usage},
-    store::database::{DatabaseError, Row, values},
+    store::database::{DatabaseError, values},
 };
 
 /// A turn that did not wait for its verdict can have a call on record from before its decision.
 const SLACK_MS: u64 = 3_600_000;
+
+/// A turn's calls come as one text, of these words for each, since fetching values one by one takes
+/// five times as long as finding them. None holds a space, and NULL is an empty word.
+const WORDS: [&str; 13] = [
+    "calls.at",
+    "duration_ms",
+    "tier",
+    "route",
+    "outcome",
+    "first_output_ms",
+    "cost",
+    "input",
+    "cache_read",
+    "cache_write",
+    "cache_write_1h",
+    "output",
+    "reasoning",
+];
 
 /// A call that a client got the answer to.
 #[derive(Debug, Clone, PartialEq)]
@@ -40,49 +58,45 @@ impl History {
                 FROM decisions WHERE ($1 IS NULL OR key = $1) AND at >= $4 AND at < $3 \
                 AND step = 'turn' \
                 AND conversation IN (SELECT conversation FROM decisions WHERE {CONDITION})) \
-             SELECT NULL AS record, calls.at AS ended, duration_ms, tier, route, outcome, \
-                first_output_ms, input, cache_read, cache_write, cache_write_1h, output, reasoning, \
-                cost, place \
-             FROM calls CROSS JOIN turn WHERE turn.id = decision AND purpose = 'client' \
-                AND step <> 'side' AND calls.at >= (SELECT MIN(at) FROM turn) - {SLACK_MS} \
-             UNION ALL SELECT record, 0, {} place \
-             FROM turn CROSS JOIN decisions WHERE decisions.id = turn.id \
-             ORDER BY place, ended",
-            "NULL, ".repeat(12),
+             SELECT (SELECT record FROM decisions WHERE decisions.id = ran.id), string_agg(words, ' ') \
+             FROM (SELECT place, id, NULL AS words FROM turn \
+                UNION ALL SELECT place, turn.id, concat({}) FROM calls CROSS JOIN turn \
+                WHERE turn.id = decision AND purpose = 'client' AND step <> 'side' \
+                AND calls.at >= (SELECT MIN(at) FROM turn) - {SLACK_MS}) AS ran \
+             GROUP BY place, id ORDER BY place, id",
+            WORDS.join(", ' ', "),
         );
-        let (mut turn, mut steps) = (None, Vec::new());
         let mut connection = self.database.connect().await?;
         let values = filter.values().into_iter().chain(values![run_up]);
         let read = connection.each(&sql, values, |row| {
-            let Some(record) = row.get::<Option<String>>()? else {
-                return read_step(row).map(|step| steps.push(step));
-            };
-            let next = serde_json::from_str(&record);
-            let next = next.map_err(|error| DatabaseError::Unreadable(error.to_string()))?;
-            if let Some(earlier) = turn.replace(next) {
-                visit(&earlier, &steps);
-            }
-            steps.clear();
+            let (turn, words) = (row.json()?, row.get::<Option<String>>()?);
+            let words: Vec<_> = words.iter().flat_map(|it| it.split(' ')).collect();
+            let steps = words.chunks(WORDS.len()).map(read_step).collect::<Option<Vec<_>>>();
+            let mut steps = steps.ok_or_else(|| DatabaseError::Unreadable("a call".into()))?;
+            steps.sort_by_key(|step| step.at);
+            visit(&turn, &steps);
             Ok(())
         });
-        read.await?;
-        if let Some(last) = turn {
-            visit(&last, &steps);
-        }
-        Ok(())
+        read.await
     }
 }
 
-fn read_step(row: &mut Row) -> Result<Step, DatabaseError> {
-    let (at, duration) = (row.count()?, row.count()?);
-    let (tier, route, outcome) = (row.optional()?, row.parsed()?, row.parsed::<Outcome>()?);
-    Ok(Step {
-        began: Timestamp(at.saturating_sub(duration)),
+fn read_step(words: &[&str]) -> Option<Step> {
+    let [at, duration, tier, route, outcome, first_output, cost, counts @ ..] = words else {
+        return None;
+    };
+    let counts = <[&str; 6]>::try_from(counts).ok()?.map(|count| count.parse().ok());
+    let [input, cache_read, cache_write, cache_write_1h, output, reasoning] =
+        counts.map(Option::unwrap_or_default);
+    let usage = Usage { input, cache_read, cache_write, cache_write_1h, output, reasoning };
+    let at: u64 = at.parse().ok()?;
+    Some(Step {
+        began: Timestamp(at.saturating_sub(duration.parse().ok()?)),
         at: Timestamp(at),
-        tier,
-        route,
-        answered: row.unsigned()?.is_some() || outcome == Outcome::Complete,
-        usage: read_usage(row)?,
-        cost: row.money()?,
+        tier: tier.parse().ok(),
+        route: route.parse().ok()?,
+        answered: !first_output.is_empty() || outcome.parse::<Outcome>().ok()? == Outcome::Complete,
+        usage: counts[0].map(|_| usage),
+        cost: cost.parse().ok().map(NanoUsd),
     })
 }
