@@ -66,6 +66,7 @@ pub struct Context {
     aliases: Vec<names::Alias>,
     /// Stop strings that the provider could not be given.
     stop: Vec<String>,
+    wants_json: bool,
 }
 
 impl Context {
@@ -121,13 +122,14 @@ pub fn request(
         Api::Messages => messages::read_request::read(request, &mut prompt)?,
     }
     prompt.settle(options.effort_markers)?;
-    let ours_to_apply = prompt.stop.iter().filter(|stop| to == Api::Responses && !stop.is_empty());
+    let ours_to_apply = prompt.take_refused_stops();
     let context = Context {
         client: request.api(),
         model: options.model.to_owned(),
         include_usage: prompt.include_usage,
         aliases: prompt.aliases()?,
-        stop: ours_to_apply.map(|stop| unescape(stop).into_owned()).collect(),
+        stop: ours_to_apply.iter().map(|stop| unescape(stop).into_owned()).collect(),
+        wants_json: prompt.format.is_some(),
     };
     if context.stop.len() > seeker::MAX_NEEDLES
         || context.stop.iter().any(|stop| stop.len() > seeker::MAX_NEEDLE_LEN)
@@ -193,6 +195,7 @@ pub fn canned_reply(
         include_usage: false,
         aliases: Vec::new(),
         stop: Vec::new(),
+        wants_json: false,
     };
     let mut builder = Builder::new(api, context, now);
     builder.begin_own(id, Usage::default());

@@ -29,7 +29,10 @@ pub enum Stop {
     Sequence(Vec<u8>),
     ToolUse,
     Length,
+    /// The model said that it would not answer.
     Refusal,
+    /// The provider stopped the model.
+    Filter,
 }
 
 pub struct Block {
@@ -40,6 +43,8 @@ pub struct Block {
     /// send blank text back, and providers refuse that.
     pub shown: bool,
     pub ended: bool,
+    /// The text is a refusal, for which OpenAI's APIs have a place of its own.
+    pub declines: bool,
 }
 
 pub enum Kind {
@@ -53,6 +58,8 @@ pub struct Call {
     pub id: Vec<u8>,
     pub namespace: Vec<u8>,
     pub name: Vec<u8>,
+    /// Its name at the provider.
+    called_as: Vec<u8>,
     /// To the client it is a custom tool, which takes free text.
     pub custom: bool,
     /// The free text is still inside a function's arguments.

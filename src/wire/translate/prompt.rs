@@ -22,6 +22,7 @@ use crate::{
 };
 
 const MAX_DROPPED: usize = 16;
+const MAX_CHAT_STOPS: usize = 4;
 
 /// How system text reads where the history has no place for it.
 pub const REMINDER: [&str; 2] = [r"<system-reminder>\n", r"\n</system-reminder>"];
@@ -306,16 +307,32 @@ impl<'a> Prompt<'a> {
 
     /// Reads `thinking`, once any named effort is known. Chat clients borrow the field too.
     pub fn read_thinking(&mut self, thinking: Json<'_>) {
-        if thinking.get("type").is("disabled") {
-            self.effort = Some(Effort::None);
-        } else if thinking.is_set() {
+        if thinking.is_set() {
             self.shows_reasoning = !thinking.get("display").is("omitted");
-            let by_budget = thinking.get("budget_tokens").as_u64().map(|budget| match budget {
-                ..4096 => Effort::Low,
-                4096..16384 => Effort::Medium,
-                _ => Effort::High,
-            });
-            self.effort = self.effort.or(by_budget);
+            self.switch_reasoning(
+                !thinking.get("type").is("disabled"),
+                thinking.get("budget_tokens"),
+            );
+        }
+    }
+
+    /// Some models reason only at a named effort, so being on has to become one.
+    pub fn switch_reasoning(&mut self, is_on: bool, budget: Json<'_>) {
+        let by_budget = match budget.as_u64() {
+            Some(..4096) => Effort::Low,
+            Some(16384..) => Effort::High,
+            _ => Effort::Medium,
+        };
+        self.effort = Some(if is_on { self.effort.unwrap_or(by_budget) } else { Effort::None });
+    }
+
+    /// Takes out the stop strings that the target would refuse, for the router to apply.
+    pub fn take_refused_stops(&mut self) -> Vec<Text<'a>> {
+        self.stop.retain(|stop| !stop.is_empty());
+        match self.to {
+            Api::Chat => self.stop.split_off(self.stop.len().min(MAX_CHAT_STOPS)),
+            Api::Responses => std::mem::take(&mut self.stop),
+            Api::Messages => self.stop.extract_if(.., |stop| is_blank(stop)).collect(),
         }
     }
 

@@ -10,7 +10,7 @@ use crate::{
         sse::MAX_EVENT_BYTES,
         translate::{
             Context, ReplyError, arguments,
-            emit::{Text, escaped, fields, is_blank, text},
+            emit::{GAP, Text, escaped, fields, is_blank, text},
             names, seal,
             seeker::Seeker,
         },
@@ -94,9 +94,7 @@ impl Builder {
         if piece.is_empty() || !self.admit(piece.len()) {
             return;
         }
-        if !matches!(self.open_kind(), Some(Kind::Text)) {
-            self.push(Kind::Text);
-        }
+        self.open_text(false);
         if self.context.stop.is_empty() {
             return self.append(piece);
         }
@@ -105,6 +103,27 @@ impl Builder {
         if let Some((stop, _)) = sought.found {
             (self.stop, self.cut) = (Some(Stop::Sequence(stop)), true);
         }
+    }
+
+    pub fn refusal(&mut self, piece: Text<'_>) {
+        if !piece.is_empty() && self.admit(piece.len()) {
+            self.open_text(true);
+            self.append(piece);
+            self.stop(Stop::Refusal);
+        }
+    }
+
+    /// Chat has one text for a whole reply, in which a second message needs setting apart.
+    pub fn next_message(&mut self) {
+        let is_text = |block: &Block| matches!(block.kind, Kind::Text);
+        if self.answer.client == Api::Chat && self.answer.shown().any(is_text) {
+            self.text(GAP.as_bytes());
+        }
+    }
+
+    /// What the model remarks on its way to the answer. It would spoil one that must be JSON.
+    pub fn commentary(&mut self, piece: Text<'_>) {
+        if self.context.wants_json { self.thought(piece) } else { self.text(piece) }
     }
 
     pub fn thought(&mut self, piece: Text<'_>) {
@@ -159,6 +178,20 @@ impl Builder {
         self.answer.blocks.get(handle).and_then(Block::call).map_or(b"", |call| &call.id)
     }
 
+    /// Whether a call so named, with these first arguments, must be another than this one.
+    pub fn is_over(&self, handle: usize, name: Text<'_>, arguments: Json<'_>) -> bool {
+        self.answer.blocks.get(handle).is_some_and(|block| {
+            let says_more = arguments.members().next().is_some() || !is_blank(text(arguments));
+            let is_renamed = block.call().is_some_and(|call| call.called_as != name);
+            block.shown
+                && !name.is_empty()
+                && (is_renamed
+                    || says_more
+                        && block.body.ends_with(b"}")
+                        && arguments::is_complete(&block.body))
+        })
+    }
+
     /// Names a call, once. `free_text` says that the provider itself treats the tool as custom.
     pub fn name(&mut self, handle: usize, name: Text<'_>, free_text: bool) {
         if !name.is_empty()
@@ -167,6 +200,7 @@ impl Builder {
                 self.answer.blocks.get_mut(handle)
         {
             let alias = names::find(&self.context.aliases, name);
+            call.called_as = name.to_vec();
             call.name = alias.map_or(name, |alias| &alias.name).to_vec();
             call.namespace = alias.map(|alias| alias.namespace.clone()).unwrap_or_default();
             call.custom = alias.is_some_and(|alias| alias.custom);
@@ -239,6 +273,13 @@ impl Builder {
         self.answer.blocks.last().filter(|block| !block.ended).map(|block| &block.kind)
     }
 
+    fn open_text(&mut self, declines: bool) {
+        let is_alike = self.answer.blocks.last().is_some_and(|it| it.declines == declines);
+        if !is_alike || !matches!(self.open_kind(), Some(Kind::Text)) {
+            self.push(Kind::Text).declines = declines;
+        }
+    }
+
     fn open_thought(&mut self) {
         if !matches!(self.open_kind(), Some(Kind::Thought { .. })) {
             self.push(Kind::Thought { seal: Vec::new() });
@@ -253,7 +294,7 @@ impl Builder {
     }
 
     /// A call whose arguments are unfinished stays open, since Chat may interleave parallel calls.
-    fn push(&mut self, kind: Kind) {
+    fn push(&mut self, kind: Kind) -> &mut Block {
         self.end_last();
         self.show_seal();
         if let Some(last) = self.answer.blocks.last()
@@ -267,7 +308,8 @@ impl Builder {
             self.bytes = usize::MAX;
         }
         self.answer.begun = true;
-        self.answer.blocks.push(Block { kind, body: Vec::new(), shown: false, ended: false });
+        let block = Block { kind, body: Vec::new(), shown: false, ended: false, declines: false };
+        self.answer.blocks.push_mut(block)
     }
 
     fn append(&mut self, piece: Text<'_>) {

@@ -54,7 +54,7 @@ impl Reader {
         match text(reason) {
             b"" => {}
             b"length" | b"model_length" | b"max_tokens" => builder.stop(Stop::Length),
-            b"content_filter" | b"sensitive" => builder.stop(Stop::Refusal),
+            b"content_filter" | b"sensitive" => builder.stop(Stop::Filter),
             _ => builder.stop(Stop::End),
         }
     }
@@ -93,8 +93,8 @@ impl Reader {
             self.content(text(words), builder);
         }
         if !text(refusal).is_empty() {
-            self.text(text(refusal), builder);
-            builder.stop(Stop::Refusal);
+            self.reasoning.seal(builder);
+            builder.refusal(text(refusal));
         }
         for call in calls.items() {
             self.call(call, is_whole, builder);
@@ -161,6 +161,8 @@ impl Reader {
             (_, []) => seen.index == index,
             _ => seen.index == index && (seen.id == id || name.is_empty()),
         });
+        let continued = continued
+            .filter(|seen| !id.is_empty() || !builder.is_over(seen.handle, name, arguments));
         let signed = extra.is_set();
         let handle = match continued {
             Some(seen) => {

@@ -38,8 +38,11 @@ pub fn read<'a>(request: &'a Request, prompt: &mut Prompt<'a>) -> Outcome {
         }
     }
     prompt.read_thinking(root.get("thinking"));
-    if root.get("enable_thinking").as_bool() == Some(false) {
-        prompt.effort = Some(crate::domain::Effort::None);
+    // OpenRouter's switch, and Qwen's.
+    let [enabled, budget] = fields(root.get("reasoning"), ["enabled", "max_tokens"]);
+    let is_on = enabled.or(root.get("enable_thinking")).as_bool();
+    if let Some(is_on) = is_on.or(budget.as_u64().map(|tokens| tokens > 0)) {
+        prompt.switch_reasoning(is_on, budget);
     }
     openai::read_tools(prompt, root.get("tools"))?;
     openai::read_choice(prompt, root.get("tool_choice"))?;

@@ -25,6 +25,7 @@ pub fn event(out: &mut Vec<u8>, answer: &Answer, event: Event<'_>) {
             put!(out, "}]");
         }
         Event::Delta(block, place, news) => match &block.kind {
+            Kind::Text if block.declines => put!(out, r#""refusal":""#, news, "\""),
             Kind::Text => put!(out, r#""content":""#, news, "\""),
             Kind::Thought { .. } => put!(out, r#""reasoning_content":""#, news, "\""),
             Kind::Call(call) => {
@@ -59,18 +60,25 @@ fn write_ending(out: &mut Vec<u8>, answer: &Answer) {
 pub fn whole(out: &mut Vec<u8>, answer: &Answer) {
     write_head(out, answer, "chat.completion");
     put!(out, r#"{"index":0,"message":{"role":"assistant","content":"#);
-    let texts = answer.shown().filter(|block| matches!(block.kind, Kind::Text));
+    let texts = answer.shown().filter(|block| matches!(block.kind, Kind::Text) && !block.declines);
+    let mut refusals = answer.shown().filter(|block| block.declines).peekable();
+    let declines = refusals.peek().is_some();
     let thoughts = answer.shown().filter_map(|block| match &block.kind {
         Kind::Thought { seal } => Some((&block.body, seal)),
         _ => None,
     });
     let calls = answer.shown().filter_map(|block| Some((block.call()?, &block.body)));
     let has_calls = calls.clone().next().is_some();
-    if has_calls && texts.clone().next().is_none() {
+    if (has_calls || declines) && texts.clone().next().is_none() {
         put!(out, "null");
     } else {
         put!(out, "\"");
         texts.for_each(|block| put!(out, block.body));
+        put!(out, "\"");
+    }
+    if declines {
+        next!(out, r#""refusal":""#);
+        refusals.for_each(|block| put!(out, block.body));
         put!(out, "\"");
     }
     if thoughts.clone().any(|(visible, _)| !visible.is_empty()) {
@@ -129,10 +137,10 @@ fn write_call(out: &mut Vec<u8>, call: &Call, body: &[u8]) {
 
 fn finish_reason(stop: &Stop) -> &'static str {
     match stop {
-        Stop::End | Stop::Sequence(_) => "stop",
+        Stop::End | Stop::Sequence(_) | Stop::Refusal => "stop",
         Stop::ToolUse => "tool_calls",
         Stop::Length => "length",
-        Stop::Refusal => "content_filter",
+        Stop::Filter => "content_filter",
     }
 }
 

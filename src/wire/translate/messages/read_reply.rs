@@ -108,7 +108,7 @@ fn read_stop(ending: Json<'_>, builder: &mut Builder) {
     match text(ending.get("stop_reason")) {
         b"" => {}
         b"max_tokens" | b"model_context_window_exceeded" => builder.stop(Stop::Length),
-        b"refusal" | b"schema_enforcement_failed" => builder.stop(Stop::Refusal),
+        b"refusal" | b"schema_enforcement_failed" => builder.stop(Stop::Filter),
         _ => builder.stop(Stop::End),
     }
 }

@@ -109,7 +109,7 @@ fn write_stop(out: &mut Vec<u8>, stop: &Stop) {
         Stop::End => "end_turn",
         Stop::ToolUse => "tool_use",
         Stop::Length => "max_tokens",
-        Stop::Refusal => "refusal",
+        Stop::Refusal | Stop::Filter => "refusal",
     };
     put!(out, r#""stop_reason":""#, reason, r#"","stop_sequence":null"#);
 }

@@ -104,9 +104,11 @@ fn read_part<'a>(part: Json<'a>, add: &mut dyn FnMut(Content<'a>)) -> Outcome {
             let file = part.get("file").or(part);
             let [data, url, name] = fields(file, ["file_data", "file_url", "filename"]);
             let source = match (data.escaped().map(Source::of_url), url.escaped()) {
-                (Some(Source::Url(data)), _) => {
+                // With no media type. `JVBER` is how `%PDF` begins in base64.
+                (Some(Source::Url(data)), _) if data.starts_with(b"JVBER") => {
                     Source::Base64 { media_type: b"application/pdf", data }
                 }
+                (Some(Source::Url(data)), _) => Source::Base64 { media_type: b"text/plain", data },
                 (Some(source), _) => source,
                 (None, Some(url)) => Source::Url(url),
                 (None, None) => return stored_file(),

@@ -1,5 +1,6 @@
 use crate::wire::translate::{
     answer::{Answer, Block, Event, Kind, Stop},
+    arguments,
     emit::{next, put},
 };
 
@@ -76,6 +77,7 @@ impl Stream<'_> {
 
     fn body(&mut self, stage: &str, block: &Block, index: u64, body: &[u8]) {
         let (name, whole_key) = match &block.kind {
+            Kind::Text if block.declines => ("refusal", "refusal"),
             Kind::Text => ("output_text", "text"),
             Kind::Thought { .. } if body.is_empty() => return,
             Kind::Thought { .. } => ("reasoning_summary_text", "text"),
@@ -91,11 +93,7 @@ impl Stream<'_> {
             body,
             "\""
         );
-        put!(
-            self.out,
-            if matches!(block.kind, Kind::Text) { r#","logprobs":[]"# } else { "" },
-            END
-        );
+        put!(self.out, if name == "output_text" { r#","logprobs":[]"# } else { "" }, END);
     }
 
     fn start_inside(&mut self, name: [&str; 2], block: &Block, index: u64) {
@@ -115,7 +113,7 @@ pub fn whole(out: &mut Vec<u8>, answer: &Answer) {
 }
 
 fn status(answer: &Answer) -> &'static str {
-    if matches!(answer.stop, Stop::Length | Stop::Refusal) { "incomplete" } else { "completed" }
+    if matches!(answer.stop, Stop::Length | Stop::Filter) { "incomplete" } else { "completed" }
 }
 
 fn write_response(out: &mut Vec<u8>, answer: &Answer, filled: bool) {
@@ -133,7 +131,7 @@ fn write_response(out: &mut Vec<u8>, answer: &Answer, filled: bool) {
     }
     let details = match answer.stop {
         Stop::Length => r#"{"reason":"max_output_tokens"}"#,
-        Stop::Refusal => r#"{"reason":"content_filter"}"#,
+        Stop::Filter => r#"{"reason":"content_filter"}"#,
         _ => "null",
     };
     put!(out, status(answer), r#"","incomplete_details":"#, details, r#","output":["#);
@@ -169,7 +167,12 @@ fn write_item(out: &mut Vec<u8>, answer: &Answer, block: &Block, index: u64, fil
     put!(out, r#"{"id":"#);
     write_id(out, answer, block, index);
     let body: &[u8] = if filled { &block.body } else { b"" };
-    let status = if filled { r#","status":"completed""# } else { r#","status":"in_progress""# };
+    let is_cut = || block.call().is_some_and(|it| !it.custom) && !arguments::is_complete(body);
+    let status = match filled {
+        false => r#","status":"in_progress""#,
+        true if is_cut() => r#","status":"incomplete""#,
+        true => r#","status":"completed""#,
+    };
     match &block.kind {
         Kind::Text => put!(out, status, r#","type":"message","role":"assistant","content":["#),
         Kind::Thought { seal } => {
@@ -199,8 +202,9 @@ fn write_item(out: &mut Vec<u8>, answer: &Answer, block: &Block, index: u64, fil
 
 fn write_part(out: &mut Vec<u8>, block: &Block, text: &[u8]) {
     let kind = match block.kind {
-        Kind::Text => r#""output_text","annotations":[]"#,
-        _ => r#""summary_text""#,
+        Kind::Text if block.declines => r#""refusal","refusal""#,
+        Kind::Text => r#""output_text","annotations":[],"text""#,
+        _ => r#""summary_text","text""#,
     };
-    put!(out, r#"{"type":"#, kind, r#","text":""#, text, "\"}");
+    put!(out, r#"{"type":"#, kind, ":\"", text, "\"}");
 }

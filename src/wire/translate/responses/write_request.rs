@@ -3,7 +3,7 @@ use crate::{
     wire::translate::{
         emit::{join, member, next, put},
         openai,
-        prompt::{Call, Content, Input, Item, Prompt, Source, Tool, ToolResult},
+        prompt::{Call, Content, Format, Input, Item, Prompt, Source, Tool, ToolResult},
     },
 };
 
@@ -39,13 +39,19 @@ pub fn write(out: &mut Vec<u8>, prompt: &Prompt<'_>) {
             put!(out, r#"{"type":""#, kind, r#"","name":""#, name.flat(), "\"}");
         });
     }
-    if !prompt.system.is_empty() {
+    // JSON mode needs the word "JSON" among the messages, and the instructions do not count.
+    let (instructions, opening) = match prompt.format {
+        Some(Format::AnyObject) => (&[][..], &prompt.system[..]),
+        _ => (&prompt.system[..], &[][..]),
+    };
+    if !instructions.is_empty() {
         next!(out, r#""instructions":""#);
-        join(out, prompt.system.iter().copied());
+        join(out, instructions.iter().copied());
         put!(out, "\"");
     }
 
     next!(out, r#""input":["#);
+    opening.iter().for_each(|text| write_item(out, &[Item::System(text)]));
     let share_a_message =
         |a: &Item<'_>, b: &Item<'_>| matches!((a, b), (Item::User(_), Item::User(_)));
     for run in prompt.items.chunk_by(share_a_message) {

@@ -226,3 +226,56 @@ fn a_canned_reply_is_the_same_streamed_or_not() {
         assert_eq!(assemble(api, str::from_utf8(&canned(true)).unwrap()), plain);
     }
 }
+
+#[test]
+fn parallel_calls_that_share_an_index_and_have_no_id_stay_apart() {
+    let call =
+        |arguments| calls(json!([{"index": 0, "function": {"name": "f", "arguments": arguments}}]));
+    let reply = received(Messages, Chat, &chat_stream(&[call(r#"{"a":1}"#), call(r#"{"a":2}"#)]));
+    let inputs: Value = array(&reply["content"]).iter().map(|it| it["input"].clone()).collect();
+    assert_eq!(inputs, json!([{"a": 1}, {"a": 2}]));
+}
+
+#[test]
+fn items_that_each_kind_numbers_on_its_own_arrive_once() {
+    let call = json!({"type": "function_call", "id": "fc", "call_id": "c", "name": "f", "arguments": "{}"});
+    let message =
+        json!({"type": "message", "id": "m", "content": [{"type": "output_text", "text": "hi"}]});
+    let item = |stage: &str, item: &Value| json!({"type": format!("response.output_item.{stage}"), "output_index": 0, "item": item});
+    let stream = sse(&[
+        item("added", &json!({"type": "message", "id": "m"})),
+        json!({"type": "response.output_text.delta", "output_index": 0, "delta": "hi"}),
+        item("added", &call),
+        item("done", &call),
+        item("done", &message),
+        json!({"type": "response.completed", "response": {"output": [call, message]}}),
+    ]);
+    let content = &received(Messages, Responses, &stream)["content"];
+    let call = json!({"type": "tool_use", "id": "c", "name": "f", "input": {}});
+    assert_eq!(*content, json!([{"type": "text", "text": "hi"}, call]));
+}
+
+#[test]
+fn a_refusal_stays_a_refusal_and_a_cut_call_is_incomplete() {
+    let reply = |message: Value, reason: &str| {
+        let body = json!({"choices": [{"message": message, "finish_reason": reason}]});
+        translate_plain(Chat, &context(Responses, Chat), &body)
+    };
+    let refused = reply(json!({"refusal": "No."}), "stop");
+    assert_eq!(refused["status"], "completed");
+    assert_eq!(refused["output"][0]["content"], json!([{"type": "refusal", "refusal": "No."}]));
+    let cut = calls(json!([{"id": "c", "function": {"name": "f", "arguments": r#"{"a":"#}}]));
+    assert_eq!(reply(cut, "length")["output"][0]["status"], "incomplete");
+}
+
+#[test]
+fn commentary_is_set_apart_from_the_answer_and_kept_out_of_json() {
+    let message = |phase: &str, text: &str| json!({"type": "message", "phase": phase, "content": [{"type": "output_text", "text": text}]});
+    let body =
+        json!({"output": [message("commentary", "Looking."), message("final_answer", "{}")]});
+    for (format, expected) in [("text", "Looking.\n\n{}"), ("json_object", "{}")] {
+        let asked = json!({"messages": [{"role": "user", "content": "q"}], "response_format": {"type": format}});
+        let reply = translate_plain(Responses, &context_of(Chat, Responses, &asked), &body);
+        assert_eq!(reply["choices"][0]["message"]["content"], expected);
+    }
+}

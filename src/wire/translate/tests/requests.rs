@@ -182,3 +182,34 @@ fn an_estimate_follows_text_and_not_the_size_of_an_image() {
     assert!((1000..2000).contains(&with(json!({"type": "image_url", "image_url": {"url": url}}))));
     assert!((900..1500).contains(&with(json!({"type": "text", "text": "word ".repeat(1000)}))));
 }
+
+#[test]
+fn reasoning_that_is_switched_on_gets_a_level() {
+    for (from, field, value, expected) in [
+        (Messages, "thinking", json!({"type": "adaptive"}), "medium"),
+        (Chat, "reasoning", json!({"enabled": true}), "medium"),
+        (Chat, "reasoning", json!({"max_tokens": 20000}), "high"),
+        (Chat, "enable_thinking", json!(false), "none"),
+    ] {
+        let sent = translate(from, Responses, &json!({"messages": [user("q")], field: value}));
+        assert_eq!(sent["reasoning"]["effort"], expected, "{field}");
+    }
+}
+
+#[test]
+fn stop_strings_that_the_provider_would_refuse_are_left_to_the_router() {
+    let body = json!({"messages": [user("q")], "stop": ["\n", "END"]});
+    assert_eq!(translate(Chat, Messages, &body)["stop_sequences"], json!(["END"]));
+    assert_eq!(context_of(Chat, Messages, &body).stop, ["\n"]);
+    let body = json!({"messages": [user("q")], "stop_sequences": ["a", "b", "c", "d", "e"]});
+    assert_eq!(translate(Messages, Chat, &body)["stop"], json!(["a", "b", "c", "d"]));
+    assert_eq!(context_of(Messages, Chat, &body).stop, ["e"]);
+}
+
+#[test]
+fn json_mode_puts_system_text_where_responses_looks_for_the_word() {
+    let system = json!({"role": "system", "content": "Answer in JSON."});
+    let body = json!({"messages": [system, user("q")], "response_format": {"type": "json_object"}});
+    let sent = translate(Chat, Responses, &body);
+    assert!(sent["instructions"].is_null() && sent["input"][0].to_string().contains("JSON"));
+}
