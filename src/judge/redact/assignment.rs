@@ -33,9 +33,11 @@ static CODE: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// A call, an index or a generic type. `KEY=a(b)` without spaces is a password, not a call.
-static EXPRESSION: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\A &? [A-Za-z_] [A-Za-z_.:]* !? [(\[<]"));
+/// A call, an index or a generic type. `KEY=a(b)` without spaces is a password, and so is
+/// `Summer(2024)`.
+static EXPRESSION: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"\A &? [A-Za-z]* (?: [_.:] [A-Za-z_.:]* !? [(\[<] | [A-Za-z] !? [(\[<] (?:\D|\z) )")
+});
 
 /// Last words of names that describe a secret without holding it, such as `token_count`.
 const DESCRIPTIONS: &str = "count limit budget usage type kind name env file path dir url uri \
@@ -53,11 +55,15 @@ pub(super) fn find(text: &str) -> Vec<Secret> {
         let part =
             |part| parts.as_ref()?.name(part).and_then(|it| str::from_utf8(it.as_bytes()).ok());
         let (word, rest) = (part("word").unwrap_or(""), part("rest").unwrap_or(""));
-        if !names_a_secret(word, rest) {
+        let is_list = rest.eq_ignore_ascii_case("s") && !word.eq_ignore_ascii_case("token");
+        if !is_list && !names_a_secret(word, rest) {
             continue;
         }
         let up_to_name = &text[..name.start() + word.len() + rest.len()];
-        if let Some(span) = value(text, at, up_to_name) {
+        if let Some(mut span) = value(text, at, up_to_name) {
+            while is_list && let Some(more) = text[span.end..].strip_prefix(',') {
+                span.end += 1 + bare_len(more);
+            }
             at = span.end;
             secrets.push(Secret { span, placeholder: REDACTED });
         }

@@ -34,7 +34,8 @@ const CREDENTIALS: &str = r"(?i) (?: authorization [\x22']? :\x20* [\x22']? [a-z
     [\x20\t]+ [\w.~+/=-]{8,}";
 
 /// One pattern, so that `password@host` in a URL is not also taken for an e-mail address.
-const USERINFO_OR_EMAIL: &str = r":// [^\s/:@\x22]* : [^\s/\x22]+ @
+/// A password may have a slash, unless what comes before that reads as a port.
+const USERINFO_OR_EMAIL: &str = r":// [^\s/:@\x22]* : (?: [^\s/\x22]+ | \d* [^\s/\d\x22] [^\s@\x22]* ) @
     | [\w.%+-]+ @ (?:[A-Za-z0-9-]+\.)+ [A-Za-z]{2,}";
 
 static RULES: LazyLock<[(Regex, Refine, &str); 7]> = LazyLock::new(|| {

@@ -145,7 +145,8 @@ fn peel<'a>(mut text: &'a [u8], clients: &Clients) -> &'a [u8] {
         {
             &text[end..]
         } else if let Some(name) = last.filter(|it| clients.context_tags.contains(it))
-            && let Some(start) = memmem::rfind(text, &[b"<", name, b">"].concat())
+            && let Some(start) = memmem::rfind_iter(text, &[b"<", name].concat())
+                .find(|at| tag_name(&text[at + 1..]) == Some(name))
         {
             &text[..start]
         } else if let Some(name) = first.filter(|it| clients.human_tags.contains(it))
