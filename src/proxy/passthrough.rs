@@ -33,6 +33,7 @@ use crate::{
         reply::Reply,
         request::parse_object,
         splice::{Splice, Spliced},
+        sse::{self, Framer},
         translate, usage,
     },
 };
@@ -231,7 +232,9 @@ async fn forward(
     }
     let kind = reply.headers.get(header::CONTENT_TYPE).map_or(&[][..], |kind| kind.as_bytes());
     if reply.status.is_success() && !kind.starts_with(b"application/json") {
-        return Ok(respond(reply.status, reply.headers, relay_unread(body, meter, idle)));
+        let framer = kind.starts_with(b"text/event-stream").then(Framer::default);
+        let relay = Relay { body, meter, framer, seen: Reply::default() };
+        return Ok(respond(reply.status, reply.headers, relay.into_body(idle)));
     }
     let body = read_body(body, idle).await.map_err(|it| fail(&mut meter, it))?;
     if !reply.status.is_success() {
@@ -242,15 +245,9 @@ async fn forward(
         return Err(Refusal::from_provider(fail(&mut meter, failure), reply.headers, verbatim));
     }
     if let Some(meter) = &mut meter {
-        let reported = Parser::default().parse(&body).ok().and_then(|json| usage::read(api, json));
-        let (usage, reported_cost): (Option<Usage>, _) =
-            reported.map(|it| (it.usage, it.cost)).unzip();
-        meter.saw_plain(Reply {
-            usage,
-            usage_is_final: true,
-            reported_cost: reported_cost.flatten(),
-            ..Reply::default()
-        });
+        let mut seen = Reply::default();
+        read_usage(&mut seen, api, &body);
+        meter.saw_plain(seen);
     }
     Ok(respond(reply.status, reply.headers, body))
 }
@@ -263,16 +260,40 @@ fn fail(meter: &mut Option<Meter>, failure: Failure) -> Failure {
     failure
 }
 
-/// Audio and streamed text pass as they come. Their usage is unknown.
-fn relay_unread(body: ReplyBody, meter: Option<Meter>, idle: std::time::Duration) -> Body {
-    Body::from_stream(stream::try_unfold((body, meter), move |(mut body, mut meter)| async move {
-        let Some(frame) = timeout(idle, body.frame()).await? else {
-            if let Some(meter) = &mut meter {
-                meter.saw_plain(Reply::default());
+fn read_usage(seen: &mut Reply, api: Api, json: &[u8]) {
+    if let Some(reported) = Parser::default().parse(json).ok().and_then(|it| usage::read(api, it)) {
+        (seen.usage, seen.reported_cost) = (Some(reported.usage), reported.cost);
+        seen.usage_is_final = true;
+    }
+}
+
+/// Audio and streamed text, which pass as they come.
+struct Relay {
+    body: ReplyBody,
+    meter: Option<Meter>,
+    /// For an event stream, which may report its usage.
+    framer: Option<Framer>,
+    seen: Reply,
+}
+
+impl Relay {
+    fn into_body(self, idle: std::time::Duration) -> Body {
+        Body::from_stream(stream::try_unfold(self, move |mut relay| async move {
+            let Some(frame) = timeout(idle, relay.body.frame()).await? else {
+                if let Some(meter) = &mut relay.meter {
+                    meter.saw_plain(relay.seen);
+                }
+                return Ok::<_, axum::BoxError>(None);
+            };
+            let chunk: Bytes = frame?.into_data().unwrap_or_default();
+            if let Some(framer) = &mut relay.framer {
+                for data in sse::events(&framer.push(chunk.clone())?).filter_map(sse::Event::data) {
+                    // An event brings about one token, should no usage come.
+                    relay.seen.output_bytes += Usage::BYTES_PER_TOKEN;
+                    read_usage(&mut relay.seen, Api::Chat, &data);
+                }
             }
-            return Ok::<_, axum::BoxError>(None);
-        };
-        let chunk: Bytes = frame?.into_data().unwrap_or_default();
-        Ok(Some((chunk, (body, meter))))
-    }))
+            Ok(Some((chunk, relay)))
+        }))
+    }
 }

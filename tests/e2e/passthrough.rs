@@ -152,6 +152,20 @@ async fn embeddings_go_to_the_route_named_and_are_accounted() {
 }
 
 #[tokio::test]
+async fn a_streamed_completion_is_accounted_by_its_usage() {
+    let rig = Rig::start("").await;
+    let pieces = [
+        "data: {\"choices\":[{\"text\":\"a\"}]}\n\ndata: {\"usage\":{\"prompt_tok",
+        "ens\":7,\"completion_tokens\":9}}\n\ndata: [DONE]\n\n",
+    ];
+    rig.sim.queue("small", Script::stream(pieces.map(send).into()));
+    let body = json!({"model": "sim/small", "prompt": "a", "stream": true});
+    let reply = rig.http.post(rig.url("/v1/completions")).json(&body).send().await.unwrap();
+    assert_eq!(reply.text().await.unwrap(), pieces.concat());
+    assert_eq!(rig.next_call(|_| true).await.usage.map(|it| (it.input, it.output)), Some((7, 9)));
+}
+
+#[tokio::test]
 async fn a_route_that_lacks_an_endpoint_is_not_cooled_for_it() {
     let rig = Rig::start("").await;
     for path in ["/v1/rerank", "/v1/responses/compact"] {

@@ -87,7 +87,7 @@ impl Sums {
             output: usage.output as i64,
             baseline: amount(baseline),
             saved: amount(baseline.zip(call.cost).map(|(baseline, cost)| baseline - cost)),
-            estimate: amount(call.estimate.filter(|_| !has_cost)),
+            estimate: amount(call.estimate),
             with_cost: counted(has_cost),
             with_baseline: counted(baseline.is_some()),
             with_both: counted(has_cost && baseline.is_some()),

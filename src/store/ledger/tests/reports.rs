@@ -118,13 +118,13 @@ async fn spend_counts_overhead_and_estimates(database: Database) {
     let calls = [
         CallRecord { at: time("2026-03-01T04:59Z"), ..call() },
         CallRecord { at: time("2026-03-02T04:59Z"), ..call() },
-        CallRecord { purpose: Purpose::Judge, ..call() },
+        CallRecord { purpose: Purpose::Judge, estimate: Some(NanoUsd(20)), ..call() },
         CallRecord { usage: None, cost: None, estimate: Some(NanoUsd(7)), ..call() },
         CallRecord { key: "b".into(), ..call() },
     ];
     let ledger = store(&database, calls, []).await;
     let spend = ledger.history().spend(Some("a"), noon(), &new_york()).await.unwrap();
-    assert_eq!(spend, [("a".into(), KeySpend { today: NanoUsd(107), month: NanoUsd(207) })].into());
+    assert_eq!(spend, [("a".into(), KeySpend { today: NanoUsd(127), month: NanoUsd(227) })].into());
     assert_eq!(ledger.history().spend(None, noon(), &new_york()).await.unwrap().len(), 2);
 }
 
