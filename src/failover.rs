@@ -4,7 +4,10 @@ mod health;
 
 pub use health::{Cooldown, Health, RouteKey};
 
-use crate::domain::{ErrorClass, Timestamp};
+use crate::{
+    domain::{ErrorClass, Timestamp},
+    wire::error::Failure,
+};
 
 /// What follows a failed attempt.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -13,13 +16,16 @@ pub enum Next {
     Route,
     /// A route that may fit the request, in the smart tier if need be.
     LargerRoute,
+    /// A route that has what the request needs, in the smart tier if need be.
+    AblerRoute,
     /// The client gets the error.
     Stop,
 }
 
-pub fn next(class: ErrorClass) -> Next {
+pub fn next(failure: &Failure) -> Next {
     use ErrorClass::*;
-    match class {
+    match failure.class {
+        _ if failure.lacks_feature() => Next::AblerRoute,
         Quota | Balance | ModelUnavailable | RateLimit | Server | Overloaded => Next::Route,
         Connection | Timeout | Empty => Next::Route,
         ContextOverflow => Next::LargerRoute,

@@ -78,6 +78,8 @@ pub struct Proxy {
     feed: broadcast::Sender<Arc<Entry>>,
     in_flight: body::InFlight,
     runs: runs::Runs,
+    /// Cloned for each verdict that is on the way behind its request.
+    awaited_verdicts: Arc<()>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -117,6 +119,7 @@ impl Proxy {
             feed: broadcast::Sender::new(FEED_CAPACITY),
             in_flight: body::InFlight::default(),
             runs: runs::Runs::default(),
+            awaited_verdicts: Arc::default(),
             settings: ArcSwap::from_pointee(settings),
             config_problem: ArcSwapOption::empty(),
         });
@@ -153,6 +156,10 @@ impl Proxy {
         if let Some(tracer) = &self.tracer {
             tracer.flush().await;
         }
+    }
+
+    pub fn awaits_verdicts(&self) -> bool {
+        Arc::strong_count(&self.awaited_verdicts) > 1
     }
 
     /// Answers a request to the model APIs.

@@ -162,6 +162,7 @@ impl Server {
             let _ = (&mut self.accepting).await;
             self.app.drain.pause().await;
             futures_util::future::join_all(self.workers.iter().map(Worker::drain)).await;
+            drain::until(|| !self.app.proxy.awaits_verdicts()).await;
         };
         if tokio::time::timeout(limit, drained).await.is_err() {
             tracing::warn!("server.drain_timeout has passed; closing the remaining streams");

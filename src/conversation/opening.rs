@@ -29,6 +29,8 @@ pub struct Opening<'a> {
     pub request: &'a Request,
     pub intent: &'a Intent,
     pub is_worker: bool,
+    /// No human spoke: the turn that it goes on with is unknown, or ran under other controls.
+    pub is_continuation: bool,
     pub parent: Option<&'a Parent>,
     /// The route that holds history which the request does not carry.
     pub held_by: Option<&'a Route>,
@@ -74,9 +76,9 @@ impl Opening<'_> {
         Slot::Tier(self.access.nearest_tier(tier, self.settings).unwrap_or(tier))
     }
 
-    /// A force stands in for the router's choice, so it waits for a turn that leaves one.
+    /// A force stands in for the router's choice, so it waits for a human's turn that leaves one.
     fn takes_force(&self) -> bool {
-        !self.is_worker && self.intent.pin.is_none()
+        !self.is_worker && !self.is_continuation && self.intent.pin.is_none()
     }
 
     /// Whether some depth would change the effort of a model that the turn could run on.

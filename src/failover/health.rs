@@ -82,6 +82,7 @@ impl Health {
             Cooldown { rung, rung_until: cooldown.until, ..cooldown }
         };
         let cooldown = match (failure.class, failure.wait) {
+            _ if failure.lacks_feature() => return None,
             (Quota | Balance | ModelUnavailable, _) => climbing_from(config.start_attempts_4xx),
             (RateLimit, Some(hint)) => lasting(hint.min(LONGEST_HINT)),
             (RateLimit | Server | Overloaded, _) => climbing_from(1),

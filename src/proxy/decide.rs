@@ -52,6 +52,13 @@ pub(super) struct HeadStart {
     pub attempt: MaybeDone<BoxFuture<'static, Opened>>,
 }
 
+impl HeadStart {
+    /// Such a guess is made again: a server that takes one request at a time had the Judge's.
+    pub(super) fn has_failed(&self) -> bool {
+        matches!(&self.attempt, MaybeDone::Done(opened) if opened.result.is_err())
+    }
+}
+
 impl Course {
     pub(super) fn new(lane: Slot, home: Option<Route>, wish: Wish) -> Self {
         Self { lane, home, wish, held_by: None, head_start: None, verdict: None }
@@ -64,6 +71,12 @@ impl Course {
 
 impl Exchange {
     pub(super) async fn decide(&mut self) -> Result<Course, Refusal> {
+        let request = &self.input.request;
+        let detached = request.root().get("background").as_bool() == Some(true);
+        if detached && !request.is_stream() && self.scope.caller.key.is_some() {
+            let why = "background needs stream here: no key can fetch a response later";
+            return Err(Refusal::with_status(400, why));
+        }
         if self.located.kind == StepKind::Side {
             return self.course_aside().await;
         }
@@ -180,6 +193,7 @@ impl Exchange {
             request: &input.request,
             intent,
             is_worker: located.kind == StepKind::Worker,
+            is_continuation: located.kind == StepKind::Continuation,
             parent: parent.as_ref(),
             held_by,
             has_session_id: input.step.ids.session.is_some(),
@@ -216,6 +230,7 @@ impl Exchange {
         handle.publish().await;
         let verdict = in_background.map(|judging| {
             let (scope, handle, id) = (scope.clone(), handle.clone(), opening.id);
+            let awaited = scope.proxy.awaited_verdicts.clone();
             tokio::spawn(async move {
                 let judged = judging.await;
                 let (action, decision) = handle.update(|conversation| {
@@ -230,7 +245,7 @@ impl Exchange {
                     scope.record(Entry::Decision(decision));
                 }
                 handle.publish().await;
-                drop(claim);
+                drop((claim, awaited));
             })
         });
         let fallback = || Course::new(Slot::Tier(Tier::Fast), None, Wish::AsSent);
@@ -288,7 +303,7 @@ impl Exchange {
 
     fn speculate(&self, opening: &Opening<'_>) -> Option<HeadStart> {
         let request = &self.input.request;
-        if request.server_state().is_some() || request.tools().any(|tool| tool.is_built_in()) {
+        if request.server_state().is_some() || request.lets_provider_act() {
             return None;
         }
         let worthwhile = |it: &Conversation| {

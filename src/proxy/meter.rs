@@ -117,12 +117,23 @@ impl Meter {
         self.failed = Some((class, self.elapsed_ms()));
     }
 
-    /// Blames the route if the failure is its fault, and returns it fit for the client's eyes.
+    /// Accounts for a failure, and returns it fit for the client's eyes.
     pub(super) fn fail(&mut self, mut failure: Failure) -> Failure {
         self.note_failure(failure.class);
+        // A guess may have failed only because it ran beside the Judge.
+        if self.purpose != Purpose::Discarded {
+            self.blame(&failure);
+        }
+        let message = self.candidate.scrub(failure.message.into());
+        failure.message = String::from_utf8_lossy(&message).into_owned();
+        failure
+    }
+
+    /// Cools the route if the failure is its fault.
+    pub(super) fn blame(&self, failure: &Failure) {
         let Scope { proxy, settings, caller, .. } = &*self.scope;
         let (route, class) = (&self.candidate.target.route, failure.class);
-        match proxy.upstream.blame(&self.candidate, &failure, self.began, &settings.config) {
+        match proxy.upstream.blame(&self.candidate, failure, self.began, &settings.config) {
             Some(cooldown) => {
                 let seconds = cooldown.until.since(Timestamp::now()).as_secs_f64().round();
                 tracing::warn!(
@@ -135,9 +146,6 @@ impl Meter {
                 tracing::warn!(request = %caller.tags.id, status = self.status, "{route} refused a request ({class})")
             }
         }
-        let message = self.candidate.scrub(failure.message.into());
-        failure.message = String::from_utf8_lossy(&message).into_owned();
-        failure
     }
 
     pub(super) fn is_complete(&self) -> bool {

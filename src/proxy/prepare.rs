@@ -71,6 +71,11 @@ impl Exchange {
         let (settings, request, target) =
             (&*self.scope.settings, &self.input.request, &*candidate.target);
         let (offered, route) = (&target.provider.apis, &target.route);
+        let beside = |model| format!("{}/{model}", route.provider()).parse().ok();
+        for fallback in request.fallback_models().filter_map(beside) {
+            let allowed = self.scope.caller.access().check_route(&fallback, settings);
+            allowed.map_err(|it| Failure::new(ErrorClass::BadRequest, format!("models: {it}")))?;
+        }
         let api = adapt::choose_api(
             &target.profile,
             offered,

@@ -20,7 +20,7 @@ use crate::{
     store::conversations::Conversations,
     upstream::repair_helped,
     wire::{
-        adapt::{self, Repair},
+        adapt::{self, Repair, RouteRepair},
         error::Failure,
         reply::Options,
         request::Request,
@@ -67,6 +67,7 @@ impl Exchange {
                     let status = attempts.last.as_ref().and_then(|failed| failed.meter.status);
                     attempts.plan.after_overflow(self, &target, matches!(status, Some(413 | 429)));
                 }
+                Tried::Failed(Next::AblerRoute) => attempts.plan.escalate(self, |_| true),
                 Tried::Failed(Next::Stop) => break,
                 Tried::Unfit(failure) => {
                     unfit.get_or_insert(failure);
@@ -136,6 +137,7 @@ impl Exchange {
             if let Some(repair) = diagnose(&failure, &prepared).filter(is_new) {
                 match repair {
                     Repair::ForeignReasoning => self.handle().update(|it| it.authors.disown()),
+                    Repair::Room(tokens) => drop(repairs.add(RouteRepair::Ceiling(tokens))),
                     Repair::Route(repair) => drop(repairs.add(repair)),
                 }
                 tried.push((repair, failure));
@@ -143,7 +145,7 @@ impl Exchange {
                 || attempts.plan.has_more()
                 || std::mem::replace(&mut reconnected, true)
             {
-                return Tried::Failed(failover::next(failure.class));
+                return Tried::Failed(failover::next(&failure));
             }
         }
     }
@@ -164,13 +166,16 @@ impl Exchange {
             let route = &prepared.candidate.target.route;
             tracing::warn!(request = %self.scope.caller.tags.id, "translation for {route} left out {}", prepared.dropped.join(", "));
         }
-        let head_start = attempts.course.head_start.take();
+        let head_start = attempts.course.head_start.take().filter(|it| !it.has_failed());
         if let Some(HeadStart { mut attempt, .. }) =
             head_start.filter(|it| it.prepared.same_request(prepared))
         {
             (&mut attempt).await;
             if let Some(mut opened) = Pin::new(&mut attempt).take_output() {
                 opened.meter.purpose = Purpose::Client;
+                if let Err(miss) = &opened.result {
+                    opened.meter.blame(&miss.failure);
+                }
                 return opened;
             }
         }
@@ -274,7 +279,7 @@ impl Exchange {
 }
 
 fn diagnose(failure: &Failure, prepared: &Prepared) -> Option<Repair> {
-    if failure.class != ErrorClass::BadRequest {
+    if !matches!(failure.class, ErrorClass::BadRequest | ErrorClass::ContextOverflow) {
         return None;
     }
     let sent = Request::parse(prepared.api, prepared.adapted.body.to_bytes()).ok()?;

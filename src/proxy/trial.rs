@@ -57,6 +57,7 @@ impl Proxy {
             request: &request,
             intent: &intent,
             is_worker: true,
+            is_continuation: false,
             parent: Some(&Parent { orchestrated, lane: intent.pin.clone(), ..Parent::default() }),
             held_by: None,
             has_session_id: true,

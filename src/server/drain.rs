@@ -51,24 +51,25 @@ impl Drain {
     pub(super) async fn begin(&self, notice: Duration) {
         self.has_begun.store(true, Relaxed);
         let noticed = Instant::now() + notice;
-        while Arc::strong_count(&self.earlier_requests) > 1
-            || !self.has_paused() && Instant::now() < noticed
-        {
-            sleep(POLL).await;
-        }
+        let has_left = || self.has_paused() || Instant::now() >= noticed;
+        until(|| Arc::strong_count(&self.earlier_requests) == 1 && has_left()).await;
     }
 
     /// Once the listener is closed this must come, as each connection takes only one more request.
     pub(super) async fn pause(&self) {
         // The last connections accepted have yet to be read.
         sleep(POLL).await;
-        while !self.has_paused() {
-            sleep(POLL).await;
-        }
+        until(|| self.has_paused()).await;
     }
 
     fn has_paused(&self) -> bool {
         self.started.elapsed().as_millis() as u64 >= self.paused_from.load(Relaxed)
+    }
+}
+
+pub(super) async fn until(is_over: impl Fn() -> bool) {
+    while !is_over() {
+        sleep(POLL).await;
     }
 }
 

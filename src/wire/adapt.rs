@@ -83,7 +83,8 @@ pub fn apply(request: &Request, adaptation: &Adaptation<'_>) -> Adapted {
     // A model of no family may know markers; only its provider can say that it does not.
     let keeps_markers = quirks.effort_markers != Some(false)
         && profile.family.as_ref().is_none_or(|family| family.markers.contains(&api));
-    let last_marker = history::edit(&mut splice, request, &quirks, keeps_markers);
+    let fills_thinking = repairs.has(RouteRepair::FillThinking);
+    let last_marker = history::edit(&mut splice, request, &quirks, keeps_markers, fills_thinking);
     let removed_marker = last_marker.filter(|_| !keeps_markers);
     let setting = effort::Setting { adaptation, quirks: &quirks, cap, removed_marker };
     let written = effort::write(&mut splice, request, &setting);

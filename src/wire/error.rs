@@ -51,6 +51,12 @@ impl Failure {
         Self { status, ..self }
     }
 
+    /// Whether the route is well and only cannot take this request, as with an image.
+    pub fn lacks_feature(&self) -> bool {
+        matches!(self.class, ErrorClass::ModelUnavailable | ErrorClass::Server)
+            && rules::lacks_feature(&self.message)
+    }
+
     /// The status to send with [`body`]. Clients retry an overflow that comes as a 429 or a 500,
     /// when they should compact.
     pub fn client_status(&self) -> u16 {

@@ -203,8 +203,23 @@ impl Request {
         let named = self.root().get("previous_response_id").or(conversation.get("id"));
         named.or(conversation).as_str().or_else(|| {
             let mut items = self.messages().filter(|it| it.role == Role::Other).map(|it| it.json);
-            items.find(|item| item.get("type").is("item_reference"))?.get("id").as_str()
+            let is_reference = |kind: Json<'_>| kind.is("item_reference") || !kind.is_set();
+            items.find(|item| is_reference(item.get("type")))?.get("id").as_str()
         })
+    }
+
+    /// Whether the provider may do more than answer: run a tool of its own, or work on unwatched.
+    pub fn lets_provider_act(&self) -> bool {
+        let fields =
+            ["mcp_servers", "container", "web_search_options", "plugins", "background", "prompt"];
+        let is_on = |value: Json<'_>| value.is_set() && value.as_bool() != Some(false);
+        self.tools().any(|tool| tool.is_built_in())
+            || fields.iter().any(|name| is_on(self.root().get(name)))
+    }
+
+    /// The models that OpenRouter is told to try after `model`.
+    pub fn fallback_models(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        self.root().get("models").items().filter_map(Json::as_str)
     }
 }
 

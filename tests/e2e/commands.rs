@@ -122,6 +122,18 @@ async fn a_forced_turn_lasts_through_its_tools_and_leaves_tier_and_window_alone(
 }
 
 #[tokio::test]
+async fn a_force_waits_for_the_human_while_a_worker_reports() {
+    let rig = Rig::start("").await;
+    let mut agent = Agent::new(Api::Chat, true).session("s");
+    agent.say(&rig, "SIM_FAST one").await;
+    command(&rig, &mut agent, "router off").await;
+    command(&rig, &mut agent, "route-force smart").await;
+    let report = "<task-notification>done</task-notification>";
+    assert_eq!(agent.say(&rig, report).await.shift("tier"), "fast");
+    assert_eq!(agent.say(&rig, "The hard one.").await.shift("tier"), "smart");
+}
+
+#[tokio::test]
 async fn only_a_human_message_that_is_exactly_a_command_counts() {
     let rig = Rig::start("").await;
     for (mut agent, name) in every_agent() {

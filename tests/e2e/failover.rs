@@ -83,6 +83,8 @@ async fn every_recorded_error_fails_over_and_cools_as_its_class_says() {
             assert_eq!((attempts.len(), attempts[0].purpose), (2, Purpose::Discarded), "{name}");
         }
         let wait = match (case.class, case.row["id"].as_str().unwrap()) {
+            // The route lacks what this request needs, and serves others.
+            (_, "openrouter-404-endpoints") => None,
             (Quota | Balance | ModelUnavailable, _) | (_, "azure-429-one-day") => Some(16 * MINUTE),
             (_, "openai-429-tpm") => Some(Duration::from_millis(1394)),
             (_, "anthropic-429-rate") => Some(Duration::from_secs(17)),

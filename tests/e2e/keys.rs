@@ -222,6 +222,20 @@ async fn only_a_key_that_is_allowed_to_pins_an_unlisted_model() {
 }
 
 #[tokio::test]
+async fn a_key_gets_no_work_that_its_limits_would_not_see() {
+    let rig = Rig::start("").await;
+    let key = rig.add_key("ann", Limits::default()).await;
+    for (field, value) in [("models", json!(["costly"])), ("background", true.into())] {
+        let mut agent = chat(&key).model("fast");
+        agent.body["stream"] = false.into();
+        agent.body[field] = value;
+        let refused = agent.say(&rig, "hi").await;
+        assert!(refused.status == 400 && refused.body().contains(field), "{}", refused.body());
+    }
+    assert!(rig.sim.forwarded().is_empty());
+}
+
+#[tokio::test]
 async fn a_keys_gear_sets_the_threshold_and_no_command_raises_it() {
     let rig = Rig::start("").await;
     let key = rig.add_key("ann", Limits { gear: Some(Gear::Eco), ..Limits::default() }).await;

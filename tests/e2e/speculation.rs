@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use shift_router::{
     domain::{Api, Purpose, Tier},
-    simulator::{Answer, Gate, Piece},
+    simulator::{Answer, Gate, Piece, Script},
 };
 
 use crate::harness::{Agent, Answered, NO_CACHE_GATE, Rig, every_mode, soon};
@@ -69,6 +69,34 @@ async fn a_wrong_guess_is_never_seen_and_counts_as_overhead() {
 }
 
 #[tokio::test]
+async fn a_guess_that_is_refused_beside_the_judge_is_sent_again_and_cools_nothing() {
+    let rig = Rig::start("").await;
+    rig.sim.queue("small", Script::error(429, "rate_limit_error", "one request at a time"));
+    let gate = Gate::closed();
+    rig.sim.queue_judge(Answer::verdict(Tier::Fast, 0.9, "easy").after(Piece::Wait(gate.clone())));
+    let release = async {
+        rig.sim.wait_until(|log| log.requests.len() == 2).await;
+        tokio::time::sleep(Duration::from_millis(250)).await;
+        gate.open();
+    };
+    let mut agent = Agent::new(Api::Chat, true);
+    let answered = soon(async { tokio::join!(agent.say(&rig, "Tidy up."), release) }).await.0;
+    assert_eq!((&*answered.served(), rig.cooldown("sim/small")), ("200 sim/small", None));
+}
+
+#[tokio::test]
+async fn a_shutdown_waits_for_a_verdict_that_is_behind_its_request() {
+    let rig = Rig::start(NO_CACHE_GATE).await;
+    let mut agent = Agent::new(Api::Chat, true).session("s");
+    agent.say(&rig, "SIM_SMART").await;
+    let later_than_the_drain = Piece::Pause(Duration::from_millis(1800));
+    rig.sim.queue_judge(Answer::verdict(Tier::Fast, 0.9, "easy").after(later_than_the_drain));
+    agent.say(&rig, "Rename it.").await;
+    let rig = rig.restart(NO_CACHE_GATE).await;
+    assert_eq!(agent.say(&rig, "SIM_FAST").await.outline(), "200 fast downgrade");
+}
+
+#[tokio::test]
 async fn a_guess_at_another_effort_is_cancelled() {
     let rig = Rig::start("tiers.fast.routes = ['sim/grok-4.7']").await;
     rig.sim.queue("grok-4.7", Answer::text("never").after(Piece::Hang));
@@ -82,10 +110,13 @@ async fn a_guess_at_another_effort_is_cancelled() {
 async fn nothing_is_guessed_where_a_guess_could_do_harm() {
     let mut searching = Agent::new(Api::Responses, true);
     searching.body["tools"] = json!([{"type": "web_search"}]);
+    let mut remote_tools = Agent::new(Api::Messages, true);
+    remote_tools.body["mcp_servers"] = json!([{"type": "url", "name": "tickets"}]);
     for (config, mut agent) in [
         ("judge.speculate = false", Agent::new(Api::Chat, true)),
         ("providers.sim.preset = 'llamacpp'", Agent::new(Api::Chat, true)),
         ("", searching),
+        ("", remote_tools),
     ] {
         let rig = Rig::start(config).await;
         rig.sim.queue_judge(Answer::verdict(Tier::Smart, 0.9, "hard").after(SLOW));

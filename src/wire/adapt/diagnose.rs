@@ -17,23 +17,28 @@ use crate::{
     wire::{
         error::Failure,
         request::{Request, Role},
+        translate::estimate_tokens,
     },
 };
 
 /// No model's output limit is lower; a smaller number in a message means something else.
 const MIN_CEILING: u64 = 1024;
+/// With less left for a reply, a larger route or a compaction serves the client better.
+const MIN_ROOM: u64 = 4096;
 
 /// `sent` is the body that the provider saw. Retry once with the repair, and remember a
 /// [`Repair::Route`] only if the retry did not fail with the same message.
 pub fn diagnose(failure: &Failure, sent: &Request, adapted: &Adapted) -> Option<Repair> {
     // A reasoning item that another account stored is reported as not found.
     let not_found = failure.status == 404;
-    if failure.class != ErrorClass::BadRequest && !not_found {
-        return None;
-    }
     let complaint =
         Complaint::new(&failure.message, failure.code.as_deref(), failure.param.as_deref());
     let case = Case { complaint: &complaint, sent, adapted };
+    if failure.class == ErrorClass::ContextOverflow {
+        return case.room().map(Repair::Room);
+    } else if failure.class != ErrorClass::BadRequest && !not_found {
+        return None;
+    }
     if case.foreign_reasoning() {
         return Some(Repair::ForeignReasoning);
     }
@@ -122,6 +127,10 @@ impl Case<'_> {
                 return Some(RouteRepair::ReasoningContent(ReasoningContent::FillSpace));
             }
         }
+        let wants_thinking = complaint.has_word("thinking") && complaint.says(&["passed back"]);
+        if sent.api() == Api::Messages && wants_thinking && has_role("assistant") {
+            return Some(RouteRepair::FillThinking);
+        }
         if is_chat
             && complaint.says(&["thought_signature", "thought signature"])
             && has_field("tool_calls")
@@ -184,10 +193,30 @@ impl Case<'_> {
         }
     }
 
+    fn cap(&self) -> Option<(&'static str, u64)> {
+        let mut names = cap_fields(self.sent.api()).iter();
+        names.find_map(|name| Some((*name, self.sent.root().get(name).as_u64()?)))
+    }
+
+    /// What the window has left for a reply, if the overflow counts the cap against it.
+    fn room(&self) -> Option<u64> {
+        let (complaint, (_, cap)) = (self.complaint, self.cap()?);
+        complaint.numbers().find(|it| *it == cap)?;
+        let window =
+            complaint.number_after(&["context length is ", "context length of ", "<= ", "> "])?;
+        // Each is the prompt, a part of it, or the total.
+        let others = complaint.numbers().filter(|it| *it != cap && *it != window);
+        let stated =
+            others.map(|it| if it > window { it.saturating_sub(cap) } else { it }).max()?;
+        // vLLM stops counting once it knows that the two do not fit.
+        let guessed = complaint.says(&["at least"]).then(|| estimate_tokens(self.sent) * 4 / 3);
+        let room = window.checked_sub(stated.max(guessed.unwrap_or(0)))?;
+        (MIN_ROOM..cap).contains(&room).then_some(room)
+    }
+
     fn output_cap(&self) -> Option<RouteRepair> {
         let (complaint, api) = (self.complaint, self.sent.api());
-        let mut caps = cap_fields(api).iter().map(|name| (*name, self.sent.root().get(name)));
-        let (name, asked) = caps.find_map(|(name, value)| Some((name, value.as_u64()?)))?;
+        let (name, asked) = self.cap()?;
         let aliases =
             ["max_tokens", "max_completion_tokens", "max_output_tokens", "maxoutputtokens"];
         // A limit that counts the prompt holds for this request only.

@@ -24,6 +24,7 @@ pub(super) fn edit(
     request: &Request,
     quirks: &Quirks,
     keeps_markers: bool,
+    fills_thinking: bool,
 ) -> Option<Effort> {
     let api = request.api();
     let mut editor = Editor { splice, request, quirks, previous: Role::Other, orphaned: false };
@@ -42,6 +43,9 @@ pub(super) fn edit(
             continue;
         }
         editor.previous = message.role;
+        if fills_thinking && api == Api::Messages {
+            reasoning::fill_thinking(editor.splice, message, quirks);
+        }
         if let Some(form) = quirks.tool_ids.filter(|form| *form != ToolIds::Any) {
             tool_ids::conform(editor.splice, api, message, form);
         }

@@ -153,6 +153,17 @@ pub(super) fn conform_chat(splice: &mut Splice<'_>, message: Message<'_>, quirks
     }
 }
 
+/// Opens a reply that calls a tool with an empty thinking block, unless it keeps one of its own.
+pub(super) fn fill_thinking(splice: &mut Splice<'_>, message: Message<'_>, quirks: &Quirks) {
+    let blocks = || message.content.items();
+    let needs_signature = quirks.unsigned_thinking == Some(false);
+    let calls = blocks().any(|it| it.get("type").is("tool_use"));
+    if calls && !blocks().any(|it| is_reasoning(it) && !is_unusable(it, needs_signature)) {
+        let empty = r#"{"type":"thinking","thinking":"","signature":""}"#;
+        splice.insert_before(message.content, message.content.first(), empty);
+    }
+}
+
 /// Whether the history ends in a tool loop that began without thinking, where a thinking budget
 /// is refused.
 pub(super) fn loop_lacks_thinking(request: &Request, quirks: &Quirks) -> bool {

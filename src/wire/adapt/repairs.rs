@@ -20,6 +20,8 @@ const UNSIGNED_CALL: &str = "skip_thought_signature_validator";
 pub enum Repair {
     /// Treat all reasoning now in the history as foreign. The conversation remembers this.
     ForeignReasoning,
+    /// The prompt fits the window, but not with the reply's cap. This cap does, for this request.
+    Room(u64),
     /// The route's [`Repairs`] remember this.
     Route(RouteRepair),
 }
@@ -103,6 +105,8 @@ pub enum RouteRepair {
     TemperatureAlone,
     NoTopK,
     ReasoningContent(ReasoningContent),
+    /// In Messages, a reply that calls a tool must come back with thinking.
+    FillThinking,
     ThoughtSignature,
     /// Other vendors' fields on chat messages are refused.
     PlainMessages,
@@ -218,6 +222,7 @@ impl Repairs {
                 RouteRepair::Efforts(_)
                 | RouteRepair::NoReasoningWithTools
                 | RouteRepair::Ceiling(_)
+                | RouteRepair::FillThinking
                 | RouteRepair::TemperatureAlone
                 | RouteRepair::NoTopK
                 | RouteRepair::Drop(_) => {}

@@ -91,6 +91,12 @@ impl Complaint {
         words.filter_map(|word| word.parse().ok())
     }
 
+    /// The number that directly follows the first of `phrases` that the text has.
+    pub fn number_after(&self, phrases: &[&str]) -> Option<u64> {
+        let (_, rest) = phrases.iter().find_map(|phrase| self.text.split_once(phrase))?;
+        rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+    }
+
     /// The words after the first of `phrases` that the text has.
     pub fn words_after(&self, phrases: &[&str]) -> impl Iterator<Item = &str> {
         let rest = phrases.iter().find_map(|phrase| self.text.split_once(phrase));

@@ -48,6 +48,8 @@ pub(in crate::wire) fn response_failed(failure: &Failure) -> Vec<u8> {
         "type": "response.failed", "sequence_number": 1,
         "response": {
             "id": "resp_failed", "object": "response", "status": "failed", "output": [],
+            "created_at": 0, "model": "", "tools": [], "tool_choice": "auto",
+            "parallel_tool_calls": true,
             "error": {"code": stream_code(failure), "message": failure.message},
         },
     });

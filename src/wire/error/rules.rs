@@ -74,7 +74,8 @@ const MONEY: Table = &[
     (Quota, &[
         "reached your*usage limit", "hit your usage limit", "usage limit*reached",
         "usage limit exceeded", "exceeded*spend* limit", "reached*spend* limit", "spending cap",
-        "key limit exceeded", "free tier*exhausted", "用量上限", "使用上限",
+        "key limit exceeded", "free tier*exhausted", "out of extra usage", "draw from your extra usage",
+        "用量上限", "使用上限",
     ]),
 ];
 
@@ -104,7 +105,8 @@ const REQUESTS: Table = &[
         "exceeded model token limit", "range of input length should be", "tokens*exceed max message tokens",
         "too many tokens:", "too many total text bytes", "decoded body exceeds",
         "input validation error*tokens*must be <=", "input validation error*must have less than",
-        "input is too large to process", "超过最大长度", "上下文长度", "prompt 超长",
+        "input is too large to process", "max_tokens must be at least 1, got -",
+        "超过最大长度", "上下文长度", "prompt 超长",
     ]),
     (ModelUnavailable, &[
         "model not found", "model _ not found", "model _ does not exist", "model does not exist",
@@ -113,6 +115,7 @@ const REQUESTS: Table = &[
         "model is not supported", "model _ is not supported", "has been decommissioned",
         "not have access to model", "not have access to the model", "模型不存在",
     ]),
+    (Overloaded, &["degraded function cannot be invoked"]),
     (ContentFilter, &[
         "content management policy", "content filtering policy", "content exists risk",
         "violating our usage policy", "considered high risk", "inappropriate content",
@@ -120,9 +123,19 @@ const REQUESTS: Table = &[
     (Auth, &["api key not valid", "incorrect api key", "api key expired"]),
 ];
 
-/// A 404 about the history, not the model.
-const MISSING_HISTORY: &[&str] =
-    &["item with id", "response with id", "conversation with id", "file not found", "no such file"];
+/// A 404 about something that the request names, not the model.
+#[rustfmt::skip]
+const MISSING_OBJECT: &[&str] = &[
+    "item with id", "response with id", "conversation with id", "store with id", "prompt with id",
+    "file with id", "container with id", "container not found", "file not found", "no such file",
+];
+
+/// The route works, but not with something that this request has.
+const LACKS_FEATURE: &[&str] = &[
+    "no endpoints found that support",
+    "no endpoints found that can handle",
+    "image input is not supported",
+];
 
 const BUSY: &[&str] = &["overloaded", "unable to start processing", "over capacity", "at capacity"];
 const THROTTLED: &[&str] = &["rate limit", "rate-limit", "too many requests"];
@@ -144,10 +157,14 @@ pub(super) fn class(status: Option<u16>, envelope: &Envelope, has_retry_after: b
     if has_code(&["insufficient_quota"]) && !says(DASHSCOPE) && !envelope.has_request_id {
         return Balance;
     }
+    // Such a message begins with the caller's own name for a field, unquoted.
+    if message.contains(": extra inputs are not permitted") && matches!(status, Some(400 | 422)) {
+        return BadRequest;
+    }
     let (by_status, tables): (_, &[Table]) = match status {
         Some(402) if has_retry_after && says(&["in-flight", "in flight"]) => (RateLimit, &[]),
         Some(402) => (Balance, &[MONEY]),
-        Some(404) if says(MISSING_HISTORY) => (BadRequest, &[]),
+        Some(404) if says(MISSING_OBJECT) => (BadRequest, &[]),
         Some(404 | 410) => (ModelUnavailable, &[]),
         Some(408) => (Timeout, &[]),
         Some(413) => (ContextOverflow, &[]),
@@ -161,6 +178,11 @@ pub(super) fn class(status: Option<u16>, envelope: &Envelope, has_retry_after: b
         _ => (Server, &[MONEY, REQUESTS]),
     };
     tables.iter().find_map(|table| by_phrase(table)).unwrap_or(by_status)
+}
+
+pub(super) fn lacks_feature(message: &str) -> bool {
+    let message = own_words(message);
+    LACKS_FEATURE.iter().any(|it| message.contains(it))
 }
 
 /// "Limit 6000, Requested 12328": no wait makes room for this request.

@@ -300,3 +300,29 @@ fn a_route_that_refused_reasoning_with_tools_moves_to_responses() {
     assert_eq!(repairs.steer(Chat, &[Chat, Responses], false), Chat);
     assert_eq!(repairs.steer(Chat, &[Chat], true), Chat);
 }
+
+#[test]
+fn a_cap_that_overflows_the_window_is_lowered_to_the_room_left() {
+    let room = |message: &str| {
+        route("any/model").diagnose(Chat, &json!({"max_tokens": 32000}), &said(message))
+    };
+    let overflow = |prompt| {
+        format!("input length and `max_tokens` exceed context limit: {prompt} + 32000 > 200000")
+    };
+    assert_eq!(room(&overflow(190_000)), Some(Repair::Room(10_000)));
+    assert_eq!(room(&overflow(199_000)), None);
+    assert_eq!(room("prompt is too long: 210000 tokens > 200000 maximum"), None);
+}
+
+#[test]
+fn a_tool_call_gets_empty_thinking_where_the_provider_insists() {
+    let call = json!({"type": "tool_use", "id": "a", "name": "f", "input": {}});
+    let history = json!([{"role": "user", "content": "q"}, {"role": "assistant", "content": [call]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "content": "r"}]}]);
+    let mut route = route("any/model");
+    let failure =
+        said("The `content[].thinking` in the thinking mode must be passed back to the API.");
+    route.learn(Messages, &json!({"messages": history}), &failure);
+    let empty = json!({"type": "thinking", "thinking": "", "signature": ""});
+    assert_eq!(route.history(Messages, history)[1]["content"], json!([empty, call]));
+}
