@@ -133,6 +133,7 @@ mod tests {
             ("PASSWORD=ab(cd) token=$2b$10$abc", "PASSWORD=# token=#"),
             ("token = login(password='abc')", "token = login(password='#')"),
             ("password: Summer(2024)! secret: hunter[22]x", "password: # secret: #"),
+            ("Server=x;Pwd=abc; PWD=/home", "Server=x;Pwd=#; PWD=/home"),
             ("API_KEYS=one,two next", "API_KEYS=# next"),
             ("postgres://app:a/b+c@db/x", "postgres://#@db/x"),
             ("mysql --password hunter2 db", "mysql --password # db"),

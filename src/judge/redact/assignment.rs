@@ -13,7 +13,7 @@ use super::{
 static NAME: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?i)
-        (?: (?P<word> pass(?:word|wd|phrase) | (?-i:_PASS|_PWD)\b | token | secret (?:key)? | appid
+        (?: (?P<word> pass(?:word|wd|phrase) | (?-i:_PASS|_PWD|\b[Pp]wd)\b | token | secret (?:key)? | appid
               | api[\x20_-]?key | (?:access|private|account)[_-]?key | (?u-i:密码|密碼|授权码|密钥) )
             (?P<rest> [\w-]{0,40} ) [\\\x22'\]*]{0,3} [\x20\t]*
             (?: : \x20* &? (?:'static\x20)? str(?:ing)? \x20* = | := | => | [:=] | (?u-i:：) )

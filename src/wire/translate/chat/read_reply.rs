@@ -53,7 +53,7 @@ impl Reader {
         self.delta(delta.or(message), !delta.is_set(), builder);
         match text(reason) {
             b"" => {}
-            b"length" | b"model_length" | b"max_tokens" => builder.stop(Stop::Length),
+            b"length" | b"model_length" | b"max_tokens" | b"abort" => builder.stop(Stop::Length),
             b"content_filter" | b"sensitive" => builder.stop(Stop::Filter),
             _ => builder.stop(Stop::End),
         }

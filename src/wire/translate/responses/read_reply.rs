@@ -15,9 +15,14 @@ use crate::wire::{
 #[derive(Default)]
 pub struct Reader {
     /// By kind as well as index, since Ollama numbers messages and calls each on their own.
-    items: BTreeMap<(Kind, u64), Item>,
+    items: BTreeMap<(Kind, Place), Item>,
+    /// For each kind, how often an index has been used again.
+    rounds: [u64; 3],
     latest_index: Option<u64>,
 }
+
+/// A round and an index.
+type Place = (u64, u64);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
@@ -75,7 +80,8 @@ impl Reader {
             .map(|(_, json)| self.items.remove(&by_name.remove(&name_of(json)?)?))
             .collect();
         for ((kind, json), claimed) in listed().zip(claimed) {
-            let mut unclaimed = self.items.extract_if((kind, 0)..=(kind, u64::MAX), |_, _| true);
+            let mut unclaimed =
+                self.items.extract_if((kind, (0, 0))..=(kind, (u64::MAX, u64::MAX)), |_, _| true);
             let item = claimed.or_else(|| Some(unclaimed.next()?.1));
             item.unwrap_or_default().complete(json, true, builder);
         }
@@ -106,7 +112,14 @@ impl Reader {
             latest => latest.unwrap_or(0),
         };
         let index = *self.latest_index.insert(index.as_u64().unwrap_or(unnumbered));
-        let item = self.items.entry((kind, index)).or_insert_with(|| {
+        let round = &mut self.rounds[kind as usize];
+        let is_another = |earlier: &Item| earlier.done && earlier.name != name_of(json);
+        if name == b"output_item.added"
+            && self.items.get(&(kind, (*round, index))).is_some_and(is_another)
+        {
+            *round += 1;
+        }
+        let item = self.items.entry((kind, (*round, index))).or_insert_with(|| {
             builder.admit(size_of::<Item>());
             Item::default()
         });

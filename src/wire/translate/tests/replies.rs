@@ -256,6 +256,22 @@ fn items_that_each_kind_numbers_on_its_own_arrive_once() {
 }
 
 #[test]
+fn calls_that_use_one_index_in_turn_both_arrive() {
+    let calls = ["a", "b"]
+        .map(|id| json!({"type": "function_call", "call_id": id, "name": "f", "arguments": "{}"}));
+    let stages = |item| {
+        ["added", "done"].map(|it| json!({"type": format!("response.output_item.{it}"), "output_index": 0, "item": item}))
+    };
+    let end = json!({"type": "response.completed", "response": {"output": calls}});
+    let reply = received(
+        Messages,
+        Responses,
+        &sse(&calls.iter().flat_map(stages).chain([end]).collect::<Vec<_>>()),
+    );
+    assert_eq!(array(&reply["content"]).iter().map(|it| &it["id"]).collect::<Vec<_>>(), ["a", "b"]);
+}
+
+#[test]
 fn a_refusal_stays_a_refusal_and_a_cut_call_is_incomplete() {
     let reply = |message: Value, reason: &str| {
         let body = json!({"choices": [{"message": message, "finish_reason": reason}]});
