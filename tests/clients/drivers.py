@@ -82,7 +82,12 @@ AGENTS = {
             ["--act"],
             None,
             call("run_commands", {"commands": [TOUCH]}),
-            {"CLINE_NO_AUTO_UPDATE": "1", "CLINE_TELEMETRY_DISABLED": "1"},
+            {
+                "CLINE_NO_AUTO_UPDATE": "1",
+                "CLINE_TELEMETRY_DISABLED": "1",
+                # Otherwise it starts a daemon that outlives the check.
+                "CLINE_SESSION_BACKEND_MODE": "local",
+            },
         ),
         Agent(
             "dsh",
