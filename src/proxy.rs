@@ -23,6 +23,7 @@ mod runs;
 mod scope;
 mod scrape;
 mod serve;
+mod speculate;
 pub mod status;
 mod trial;
 mod visit;

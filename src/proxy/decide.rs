@@ -1,22 +1,19 @@
-//! Finds or makes the decision that a step runs under, hiding the Judge's latency where it can.
+//! Finds or makes the decision that a step runs under.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use futures_util::future::{BoxFuture, MaybeDone, maybe_done};
-use tokio::{task::JoinHandle, time::sleep};
+use tokio::task::JoinHandle;
 
 use super::{
     Refusal,
-    attempt::{Opened, attempt},
     exchange::Exchange,
-    plan::Plan,
-    prepare::Prepared,
     scope::{Mandate, Scope},
+    speculate::HeadStart,
 };
 use crate::{
     config::{RoutingMode, Slot},
     conversation::{Conversation, Intent, Judged, Opening, Parent, Turn, Wish},
-    domain::{Action, Depth, Id, Purpose, Route, StepKind, Tier, Timestamp, Verdict},
+    domain::{Id, Purpose, Route, StepKind, Tier, Timestamp},
     failover::RouteKey,
     judge::{self, Evidence, Subject},
     router::{
@@ -26,13 +23,8 @@ use crate::{
     store::{conversations::TurnGuard, ledger::Entry},
 };
 
-/// A Judge that answers within this is not worth racing.
-pub(super) const JUDGE_GRACE: Duration = Duration::from_millis(150);
-const MAX_SPECULATION_MISSES: u8 = 3;
 /// What a copy of a request waits for the first one's verdict, beyond the Judge's own deadline.
 const CLAIM_SLACK: Duration = Duration::from_secs(1);
-/// Servers on the user's own hardware, where a second request slows the Judge or queues it.
-const LOCAL_DIALECTS: [&str; 2] = ["ollama", "llamacpp"];
 
 /// Where a step goes.
 pub(super) struct Course {
@@ -46,25 +38,12 @@ pub(super) struct Course {
     pub verdict: Option<JoinHandle<()>>,
 }
 
-/// An attempt begun before the verdict, to be kept only if the decided request is the same.
-pub(super) struct HeadStart {
-    pub prepared: Prepared,
-    pub attempt: MaybeDone<BoxFuture<'static, Opened>>,
-}
-
-impl HeadStart {
-    /// Such a guess is made again: a server that takes one request at a time had the Judge's.
-    pub(super) fn has_failed(&self) -> bool {
-        matches!(&self.attempt, MaybeDone::Done(opened) if opened.result.is_err())
-    }
-}
-
 impl Course {
     pub(super) fn new(lane: Slot, home: Option<Route>, wish: Wish) -> Self {
         Self { lane, home, wish, held_by: None, head_start: None, verdict: None }
     }
 
-    fn of(turn: &Turn) -> Self {
+    pub(super) fn of(turn: &Turn) -> Self {
         Self::new(turn.lane.clone(), turn.home.clone(), turn.wish)
     }
 }
@@ -262,74 +241,6 @@ impl Exchange {
         let subject = if is_worker { Subject::Worker } else { Subject::Turn };
         let earlier = step.earlier_turns(request, clients, Evidence::EARLIER_TURNS);
         Evidence::new(subject, &step.human_text(request, clients), &earlier)
-    }
-
-    /// Waits for the Judge, and if it is slow, meanwhile sends the request that is most likely.
-    async fn race(
-        &self,
-        judging: impl Future<Output = Judged>,
-        opening: &Opening<'_>,
-    ) -> (Judged, Option<HeadStart>) {
-        let config = &self.scope.settings.config.judge;
-        let mut judging = pin!(judging);
-        if let Ok(judged) = tokio::time::timeout(JUDGE_GRACE, &mut judging).await {
-            return (judged, None);
-        }
-        let Some(mut head_start) = config.speculate.then(|| self.speculate(opening)).flatten()
-        else {
-            return (judging.await, None);
-        };
-        // On a server with one slot, a Judge that has to ask again would queue behind the guess.
-        let shared =
-            self.shares_provider_with_judge(head_start.prepared.candidate.target.route.provider());
-        let mut make_room = pin!(sleep(config.timeout / 2));
-        loop {
-            let running = matches!(head_start.attempt, MaybeDone::Future(_));
-            tokio::select! {
-                judged = &mut judging => return (judged, Some(head_start)),
-                () = &mut head_start.attempt, if running => {}
-                () = &mut make_room, if shared => break,
-            }
-        }
-        drop(head_start);
-        (judging.await, None)
-    }
-
-    fn shares_provider_with_judge(&self, provider: &str) -> bool {
-        let settings = &self.scope.settings;
-        settings.decision_service.is_none()
-            && settings.judge_routes().iter().any(|it| it.route.provider() == provider)
-    }
-
-    fn speculate(&self, opening: &Opening<'_>) -> Option<HeadStart> {
-        let request = &self.input.request;
-        if request.server_state().is_some() || request.lets_provider_act() {
-            return None;
-        }
-        let worthwhile = |it: &Conversation| {
-            it.likely_stays_fast(opening) && it.speculation_misses < MAX_SPECULATION_MISSES
-        };
-        let mut guess = self.handle().read(|it| worthwhile(it).then(|| it.clone()))?;
-        let verdict = Verdict { depth: Some(Depth::Baseline), ..Verdict::new(Tier::Fast, None) };
-        guess.open(
-            opening,
-            Some(&Judged { verdict: Ok(verdict), by: None, elapsed: Duration::ZERO }),
-        );
-        let course =
-            Course::of(guess.latest_turn().filter(|turn| turn.record.action == Action::Stay)?);
-        let mut plan = Plan::new(self, &course).ok()?;
-        let (candidate, tier) = plan.next().filter(|(_, tier)| *tier == Some(Tier::Fast))?;
-        let provider = &candidate.target.provider;
-        if provider.dialect.is_some_and(|it| LOCAL_DIALECTS.contains(&it))
-            && self.shares_provider_with_judge(&provider.name)
-        {
-            return None;
-        }
-        let repairs = self.scope.proxy.upstream.repairs(&candidate.target.route);
-        let prepared =
-            self.prepare((candidate, tier), course.wish, &repairs, Some(&mut guess)).ok()?;
-        let attempt = attempt(self.call(&prepared, Purpose::Discarded, plan.has_more()));
-        Some(HeadStart { prepared, attempt: maybe_done(Box::pin(attempt)) })
     }
 }
 

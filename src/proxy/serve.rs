@@ -5,13 +5,14 @@ use std::pin::Pin;
 use super::{
     Refusal, Response,
     attempt::{Call, Miss, Opened, attempt},
-    decide::{Course, HeadStart, JUDGE_GRACE},
+    decide::Course,
     exchange::Exchange,
     meter::Meter,
     plan::{Choice, Plan},
     prepare::Prepared,
     refusal::own_reply,
     relay,
+    speculate::{HeadStart, JUDGE_GRACE},
 };
 use crate::{
     domain::{Api, ErrorClass, Id, Purpose, StepKind, Timestamp},
