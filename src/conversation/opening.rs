@@ -28,9 +28,8 @@ pub struct Opening<'a> {
     pub access: Access<'a>,
     pub request: &'a Request,
     pub intent: &'a Intent,
-    pub is_worker: bool,
-    /// No human spoke: the turn that it goes on with is unknown, or ran under other controls.
-    pub is_continuation: bool,
+    /// A continuation is one whose turn is unknown, or ran under other controls.
+    pub kind: StepKind,
     pub parent: Option<&'a Parent>,
     /// The route that holds history which the request does not carry.
     pub held_by: Option<&'a Route>,
@@ -65,6 +64,10 @@ impl Placement {
 }
 
 impl Opening<'_> {
+    pub fn is_worker(&self) -> bool {
+        self.kind == StepKind::Worker
+    }
+
     pub(super) fn tier_of(&self, lane: &Slot) -> Option<Tier> {
         match lane {
             Slot::Tier(tier) => Some(*tier),
@@ -78,7 +81,7 @@ impl Opening<'_> {
 
     /// A force stands in for the router's choice, so it waits for a human's turn that leaves one.
     fn takes_force(&self) -> bool {
-        !self.is_worker && !self.is_continuation && self.intent.pin.is_none()
+        self.kind == StepKind::Turn && self.intent.pin.is_none()
     }
 
     /// Whether some depth would change the effort of a model that the turn could run on.
@@ -113,7 +116,7 @@ impl Opening<'_> {
             key: self.key.clone(),
             session: self.session.clone(),
             conversation: self.conversation,
-            step: if self.is_worker { StepKind::Worker } else { StepKind::Turn },
+            step: if self.is_worker() { StepKind::Worker } else { StepKind::Turn },
             task: self.parent.and_then(|parent| parent.task),
             verdict: None,
             hold: None,
@@ -160,7 +163,7 @@ impl Conversation {
             let why = "the provider holds this conversation's history";
             return Some(Placement::new(Slot::Route(route.clone()), Action::Stay, why));
         }
-        if opening.is_worker {
+        if opening.is_worker() {
             return opening.fixed_worker_placement();
         }
         let current = opening.nearest_lane(self.memory.tier);
@@ -202,7 +205,7 @@ impl Conversation {
         let settings = opening.settings;
         let may_orchestrate = self.controls.orchestration(&settings.config) == Switch::Auto
             && orchestrate::offered(opening.request, &settings.delegation).is_some();
-        !opening.is_worker
+        !opening.is_worker()
             && self.fixed_placement(opening).is_none()
             && !self.memory.could_move(&self.policy(settings, &opening.access), opening.now)
             && !may_orchestrate
@@ -211,7 +214,7 @@ impl Conversation {
 
     /// Whether the Judge picks the tier and the conversation is on fast, where it mostly stays.
     pub fn likely_stays_fast(&self, opening: &Opening<'_>) -> bool {
-        !opening.is_worker
+        !opening.is_worker()
             && self.memory.tier == Tier::Fast
             && self.fixed_placement(opening).is_none()
     }
@@ -227,8 +230,8 @@ impl Conversation {
         }
         let usable = record.verdict.clone().filter(|_| record.hold.is_none());
         let fixed = self.fixed_placement(opening);
-        let judges_tier = fixed.is_none() && !opening.is_worker;
-        let placement = fixed.unwrap_or_else(|| match opening.is_worker {
+        let judges_tier = fixed.is_none() && !opening.is_worker();
+        let placement = fixed.unwrap_or_else(|| match opening.is_worker() {
             true => opening.place_worker(usable.as_ref(), record.hold),
             false => {
                 Placement::new(Slot::Tier(self.memory.tier), Action::Stay, "awaiting the verdict")
@@ -245,7 +248,7 @@ impl Conversation {
             }
             _ => Wish::AsSent,
         };
-        record.previous_tier = (!opening.is_worker).then_some(self.memory.tier);
+        record.previous_tier = (!opening.is_worker()).then_some(self.memory.tier);
         record.tier = opening.tier_of(&placement.lane);
         (record.action, record.why) = (placement.action, placement.why);
         let mut turn = Turn {

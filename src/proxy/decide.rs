@@ -171,8 +171,7 @@ impl Exchange {
             access: scope.caller.access(),
             request: &input.request,
             intent,
-            is_worker: located.kind == StepKind::Worker,
-            is_continuation: located.kind == StepKind::Continuation,
+            kind: located.kind,
             parent: parent.as_ref(),
             held_by,
             has_session_id: input.step.ids.session.is_some(),
@@ -188,7 +187,7 @@ impl Exchange {
         let (needs_judge, can_wait) =
             handle.read(|it| (it.needs_judge(&opening), it.verdict_can_wait(&opening)));
         let judging = needs_judge
-            .then(|| ask_judge(scope.clone(), self.mandate, self.evidence(opening.is_worker)));
+            .then(|| ask_judge(scope.clone(), self.mandate, self.evidence(opening.is_worker())));
         let (judged, head_start, in_background) = match judging {
             Some(judging) if can_wait => (None, None, Some(judging)),
             Some(judging) => {

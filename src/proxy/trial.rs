@@ -13,7 +13,7 @@ use super::{
 use crate::{
     config::{RoutingMode, Slot},
     conversation::{Conversation, Intent, Judged, Opening, Parent},
-    domain::{Api, Effort, HoldCause, Id, Route, Tier, Timestamp, Verdict},
+    domain::{Api, Effort, HoldCause, Id, Route, StepKind, Tier, Timestamp, Verdict},
     judge::{Evidence, Subject},
     wire::request::Request,
 };
@@ -56,8 +56,7 @@ impl Proxy {
             access,
             request: &request,
             intent: &intent,
-            is_worker: true,
-            is_continuation: false,
+            kind: StepKind::Worker,
             parent: Some(&Parent { orchestrated, lane: intent.pin.clone(), ..Parent::default() }),
             held_by: None,
             has_session_id: true,

@@ -84,7 +84,7 @@ async fn keep_saving(store: Weak<Store>) {
         sleep(SAVE_INTERVAL).await;
         let Some(store) = store.upgrade() else { return };
         store.table.lock().drop_expired(Timestamp::now());
-        if !store.journal.as_ref().is_none_or(Journal::is_up_to_date) {
+        if store.journal.as_ref().is_some_and(|journal| !journal.is_up_to_date()) {
             store.write_journal().await;
         }
     }

@@ -170,20 +170,20 @@ impl Item {
             return;
         }
         let missed = !self.streamed;
-        let [kind, content] = fields(json, ["type", "content"]);
+        let (kind, content) = (Kind::of_item(json), json.get("content"));
         self.start(json, builder);
         if let Some(handle) = self.call {
             if missed {
                 builder.arguments(handle, json.get("arguments").or(json.get("input")));
             }
             builder.end(handle);
-        } else if kind.is("message") {
+        } else if kind == Some(Kind::Message) {
             for part in content.items().filter(|_| missed) {
                 self.say(text(part.get("text")), builder);
                 builder.refusal(text(part.get("refusal")));
             }
             builder.end_last();
-        } else if kind.is("reasoning") {
+        } else if kind == Some(Kind::Reasoning) {
             let [id, summary, encrypted] = fields(json, ["id", "summary", "encrypted_content"]);
             for (at, part) in summary.items().chain(content.items()).enumerate().filter(|_| missed)
             {
